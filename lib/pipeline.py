@@ -17,7 +17,7 @@ from lib.decode.settings import NUMBERS, settings_for
 from lib.decode.stream import ReplyStream
 from lib.decode.tools import Tools, functions_by_name
 from lib.model import Transformer
-from lib.model.loading import load_model, read_generation_config
+from lib.model.loading import load_model, read_config, read_generation_config
 from lib.model.weights import CHOICES, Loans, Storage
 from lib.serve import PrefixCache, batch
 from lib.support.devices import check_dtype, choose_device
@@ -58,22 +58,26 @@ class Pipeline:
         weights: Literal["exact", "int8", "int4"] = "exact",
         today: datetime.date | None = None,
     ) -> Self:
-        """Load a model of any family in `lib.model.families`, by hub name or from a folder.
+        """Load a model of any family in `lib.model.families`, from the hub or from the disk.
 
         Args:
-            name_or_folder: a hub model is downloaded once, and then loads offline.
+            name_or_folder: a hub name, a folder, a GGUF file, or one on the hub as
+                "owner/repo:Q4_K_M". A hub model is downloaded once, and then loads offline.
             device: "auto" takes CUDA if there is one, and otherwise the CPU.
             dtype: what the arithmetic is done in. On a GPU, torch.float16 or torch.bfloat16 halve
                 the memory, and change the logits a little. A CPU is fastest in float32.
             weights: "exact" keeps the published numbers. "int8" and "int4" round them, to about a
-                half and a quarter of a 16-bit model's memory, which changes the replies.
+                half and a quarter of a 16-bit model's memory, which changes the replies. A GGUF
+                file that is rounded already takes only "exact".
             today: fixes the date for chat templates that write it into the prompt.
         """
         if weights not in tuple(CHOICES):
             raise CourseError(f"weights must be one of {', '.join(CHOICES)}, not {weights!r}.")
         storage = Storage(choose_device(device), check_dtype(dtype), weights)
-        tokenizer = Tokenizer.load(name_or_folder, today=today)
         files = ModelFiles(name_or_folder)
+        if files.gguf:  # Another design has another tokenizer too, but the design is the cause.
+            read_config(files)
+        tokenizer = Tokenizer._from_files(files, today)
         # A fine-tuner who brings in a new end token often tells only the tokenizer.
         pipe = cls(tokenizer, load_model(files, storage, tokenizer._end_token_ids))
         pipe.generation_config = read_generation_config(files)

@@ -14,20 +14,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from lib.model.checkpoint import Checkpoint
-    from lib.model.loading import VISION_MODEL_TYPE, read_config, read_end_tokens
+    from lib.model.loading import VISION_MODEL_TYPE, open_checkpoint, read_config, read_end_tokens
     from lib.model.vision.smolvlm import read_vision_config
 
     for name in arguments.models or [name for name in COURSE_MODELS if name != LARGE_MODEL]:
         # Reading each part fetches just the files that it needs, and shows that they are whole.
         files = ModelFiles(name)
-        if files.read_json("config.json").get("model_type") == VISION_MODEL_TYPE:
+        settings = {} if files.gguf else files.read_json("config.json")
+        if sees := settings.get("model_type") == VISION_MODEL_TYPE:
             read_vision_config(files)
-        else:
-            read_config(files)
-        Tokenizer.load(name)
+        config, family = read_config(files, "text_config" if sees else None)
+        Tokenizer._from_files(files, None)
         read_end_tokens(files)
-        Checkpoint(files)
+        open_checkpoint(files, config, family)
         size = f" ({COURSE_MODELS[name].megabytes:,} MB)" if name in COURSE_MODELS else ""
         print(f"ready: {harmless(name)}{size}", flush=True)
     return 0

@@ -10,7 +10,11 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", default=DEFAULT_MODEL, help="a hub name or a folder")
+    parser.add_argument(
+        "--model",
+        default=DEFAULT_MODEL,
+        help="a hub name, a folder, a GGUF file or owner/repo:Q4_K_M",
+    )
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or mps")
     parser.add_argument(
         "--weights",

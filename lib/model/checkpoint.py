@@ -10,6 +10,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from lib.model.blocks import Blocks
 from lib.support.errors import CourseError
 from lib.support.hub import ADAPTER_ADVICE, ModelFiles
 
@@ -18,11 +19,12 @@ WEIGHT_FILES = _WHOLE, _INDEX = "model.safetensors", "model.safetensors.index.js
 # Whatever wrapped the weights when they were saved leaves its name in front of theirs.
 _WRAPPERS = re.compile(r"^((model|transformer|module)\.)+")
 _FLOATS = ("F16", "BF16", "F32", "F64")
-_SAME_MODEL = "Do the weights and config.json belong to the same model?"
 
 
 class Checkpoint:
     """The saved tensors, by name. `respelled` maps other endings of names to the usual ones."""
+
+    _SETTINGS, _ADVICE = "config.json", "Do the weights and config.json belong to the same model?"
 
     def __init__(self, files: ModelFiles, respelled: Mapping[str, str] | None = None) -> None:
         self._files = files
@@ -36,7 +38,8 @@ class Checkpoint:
         for filename in self._filenames():
             with self._open(filename) as tensors:
                 for saved_name in tensors.keys():  # noqa: SIM118 (it is not a dict)
-                    self._places[_usual(saved_name, respelled or {})] = filename, saved_name
+                    name = self.usual_name(saved_name, respelled or {})
+                    self._places[name] = filename, saved_name
         if any(".lora_" in name for name in self._places):
             raise CourseError(
                 f"The weights of {files.name!r} hold a LoRA adapter. {ADAPTER_ADVICE}"
@@ -47,11 +50,8 @@ class Checkpoint:
 
     def read(self, name: str) -> Tensor:
         """A tensor in the precision in which it was saved."""
-        if name not in self._places:
-            raise self.lacks(name, _SAME_MODEL)
-        self._read.add(name)
         # An open file's pages count as memory, so it is opened anew for every tensor.
-        filename, saved_name = self._places[name]
+        filename, saved_name = self._place(name)
         with self._open(filename) as tensors, torch.device("cpu"):
             if (kind := tensors.get_slice(saved_name).get_dtype()) not in _FLOATS:
                 raise CourseError(
@@ -61,13 +61,17 @@ class Checkpoint:
             tensor: Tensor = tensors.get_tensor(saved_name)
         return tensor
 
+    def stored(self, name: str) -> Tensor | Blocks:
+        """The same; but a checkpoint that holds rounded weights gives those as they are."""
+        return self.read(name)
+
     def expect_all_read(self, unused: tuple[str, ...]) -> None:
         """A weight left over means that we have built a different model from theirs."""
         for name in sorted(self._places.keys() - self._read):
             if not name.endswith(unused):
                 raise CourseError(
                     f"The weights of {self._files.name!r} include {name}, for which a language "
-                    f"model with this config.json has no place. {_SAME_MODEL}"
+                    f"model with this {self._SETTINGS} has no place. {self._ADVICE}"
                 )
 
     def lacks(self, name: str, advice: str) -> CourseError:
@@ -77,9 +81,23 @@ class Checkpoint:
 
     def wrong_size(self, names: list[str]) -> CourseError:
         return CourseError(
-            f"{' and '.join(names)} in {self._files.name!r} is not the size that config.json "
-            f"implies. {_SAME_MODEL}"
+            f"{' and '.join(names)} in {self._files.name!r} is not the size that "
+            f"{self._SETTINGS} implies. {self._ADVICE}"
         )
+
+    @staticmethod
+    def usual_name(saved_name: str, respelled: Mapping[str, str]) -> str:
+        name = _WRAPPERS.sub("", saved_name.replace("_orig_mod.", ""))  # From torch.compile.
+        for ending, usual in respelled.items():
+            if name.endswith(ending):
+                return name.removesuffix(ending) + usual
+        return name
+
+    def _place(self, name: str) -> tuple[str, str]:
+        if name not in self._places:
+            raise self.lacks(name, self._ADVICE)
+        self._read.add(name)
+        return self._places[name]
 
     def _filenames(self) -> list[str]:
         """As in transformers: a file that config.json names, or the whole file, or the shards."""
@@ -117,11 +135,3 @@ class Checkpoint:
                 yield tensors
         except (SafetensorError, OSError) as error:
             raise self._files.damaged(filename, error) from error
-
-
-def _usual(saved_name: str, respelled: Mapping[str, str]) -> str:
-    name = _WRAPPERS.sub("", saved_name.replace("_orig_mod.", ""))  # From torch.compile.
-    for ending, usual in respelled.items():
-        if name.endswith(ending):
-            return name.removesuffix(ending) + usual
-    return name

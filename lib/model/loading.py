@@ -11,15 +11,19 @@ from torch import Tensor, nn
 
 from lib.model import kernels
 from lib.model.backend import REFERENCE, Backend
+from lib.model.blocks import Blocks
 from lib.model.checkpoint import WEIGHT_FILES, Checkpoint
 from lib.model.config import ModelConfig
 from lib.model.families import Family, expect, find_family
+from lib.model.gguf import settings as gguf_settings
+from lib.model.gguf.tensors import GgufCheckpoint
 from lib.model.sizes import require_room
 from lib.model.transformer import Transformer
 from lib.model.weights import Storage
 from lib.support.errors import CourseError
 from lib.support.hub import ModelFiles
 from lib.support.validation import require_whole
+from lib.text import gguf_tokenizer
 
 VISION_MODEL_TYPE = "idefics3"  # What SmolVLM's config.json calls its architecture.
 
@@ -28,7 +32,7 @@ def load_model(files: ModelFiles, storage: Storage, also_end_at: Sequence[int] =
     config, family = read_config(files)
     require_room(files, config, storage)
     end_token_ids = (*read_end_tokens(files), *also_end_at)
-    checkpoint = Checkpoint(files, family.respelled)
+    checkpoint = open_checkpoint(files, config, family)
     model = Loader(checkpoint, storage).transformer(config, family, end_token_ids)
     checkpoint.expect_all_read(family.unused)
     return model
@@ -49,8 +53,16 @@ def fastest_backend(storage: Storage, head_size: int) -> Backend:
     return Kernels()
 
 
+def open_checkpoint(files: ModelFiles, config: ModelConfig, family: Family) -> Checkpoint:
+    if files.gguf:
+        return GgufCheckpoint(files, files.gguf, config)
+    return Checkpoint(files, family.respelled)
+
+
 def read_config(files: ModelFiles, section: str | None = None) -> tuple[ModelConfig, Family]:
     """`section` names the part of config.json that describes the transformer, if not all of it."""
+    if files.gguf:
+        return gguf_settings.read_config(files.name, files.gguf)
     settings = files.read_json("config.json")
     expect(settings, quantization_config=None)
     with reading_settings(files):
@@ -64,11 +76,15 @@ def read_config(files: ModelFiles, section: str | None = None) -> tuple[ModelCon
 
 
 def read_generation_config(files: ModelFiles) -> dict[str, Any]:
+    if files.gguf:
+        return gguf_settings.read_generation_config(files.gguf)
     return files.read_optional_json("generation_config.json", beside=WEIGHT_FILES)
 
 
 def read_end_tokens(files: ModelFiles, section: str | None = None) -> tuple[int, ...]:
     """The ids that end a reply, from the first of the places for them that names any."""
+    if files.gguf:
+        return gguf_tokenizer.end_token_ids(files.gguf.values)
     settings = files.read_json("config.json")
     for place in (read_generation_config(files), settings, settings[section] if section else {}):
         end = place.get("eos_token_id")
@@ -159,8 +175,12 @@ class Loader:
     ) -> None:
         """One weight of ours, from one or more of theirs laid side by side."""
         shape = module.get_parameter(ours).shape
-        parts = [self._checkpoint.read(name) for name in theirs]
+        stored = [self._checkpoint.stored(name) for name in theirs]
         transposed = transposed and len(shape) > 1
+        is_matrix = transposed or ours == "own_embedding"
+        if is_matrix and any(isinstance(part, Blocks) for part in stored):
+            return self._fill_rounded(module, ours, theirs, stored)
+        parts = [part.floats() if isinstance(part, Blocks) else part for part in stored]
         try:
             joined = parts[0] if len(parts) == 1 else torch.cat(parts, dim=-2 if transposed else -1)
             values = joined.mT if transposed else joined
@@ -169,6 +189,19 @@ class Loader:
         if values.shape != shape:
             raise self._checkpoint.wrong_size(theirs)
         self.put(module, ours, values)
+
+    def _fill_rounded(
+        self, module: nn.Module, ours: str, theirs: list[str], parts: list[Blocks | Tensor]
+    ) -> None:
+        """A matrix that was saved rounded, and stays so. Each part is [..., outputs, inputs]."""
+        weight = module.get_parameter(ours)
+        *experts, outputs, inputs = weight.shape if ours == "own_embedding" else weight.mT.shape
+        rows = [part.shape[-2] if len(part.shape) > 1 else 0 for part in parts]
+        expected = [(*experts, count, inputs) for count in rows]
+        if sum(rows) != outputs or [tuple(part.shape) for part in parts] != expected:
+            raise self._checkpoint.wrong_size(theirs)
+        owner, _, name = ours.rpartition(".")
+        setattr(module.get_submodule(owner), name, self._storage.keep_parts(ours, parts))
 
     def put(self, module: nn.Module, ours: str, values: Tensor) -> None:
         owner, _, name = ours.rpartition(".")

@@ -1,16 +1,20 @@
 """Whether a model will fit in memory, worked out from its settings before any weight is fetched."""
 
 import dataclasses
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
 import psutil
 import torch
 
 from lib.model.config import ModelConfig
+from lib.model.gguf.tensors import EMBEDDING, FLOATS, HEAD
 from lib.model.transformer import Transformer
 from lib.model.weights import CHOICES, Storage
 from lib.support.errors import CourseError
+from lib.support.gguf.header import Stored
 from lib.support.hub import ModelFiles
 
 _SPARE_BYTES = 2 * 10**8  # For the kernels, and a short prompt's cache and activations.
@@ -23,15 +27,14 @@ def memory_needed(counts: Mapping[str, int], storage: Storage, saved_as: torch.d
 
 
 def require_room(files: ModelFiles, config: ModelConfig, storage: Storage) -> None:
-    settings = files.read_json("config.json")
-    halves = {"bfloat16": torch.bfloat16, "float16": torch.float16}
-    saved_as = halves.get(str(settings.get("dtype") or settings.get("torch_dtype")), torch.float32)
-    with torch.device("meta"):
-        counts = {name: weight.numel() for name, weight in Transformer(config).named_parameters()}
-
-    def needs(storage: Storage) -> float:
-        return memory_needed(counts, storage, saved_as)
-
+    tensors = files.gguf.tensors if files.gguf else {}
+    rounded = sorted({tensor.kind for tensor in tensors.values()} - FLOATS.keys())
+    if rounded and CHOICES[storage.weights]:
+        raise CourseError(
+            f"{files.name!r} is rounded already, to {' and '.join(rounded)}, and rounding it again "
+            f'would only add error. Leave out weights="{storage.weights}" (--weights).'
+        )
+    needs = partial(_gguf_needs, tensors) if tensors else _published_needs(files, config)
     free = free_memory(storage.device)
     if needs(storage) <= free:
         return
@@ -45,11 +48,34 @@ def require_room(files: ModelFiles, config: ModelConfig, storage: Storage) -> No
         if smaller <= free
         else f"Even {option} needs {smaller / 1e9:.1f} GB. Choose a smaller model, or close"
     )
+    if rounded:
+        advice = "Choose a smaller file, or close"
     raise CourseError(
         f"{files.name!r} needs {needs(storage) / 1e9:.1f} GB, and this "
         f"{'GPU' if storage.device.type == 'cuda' else 'machine'} has {free / 1e9:.1f} GB free. "
         f"{advice} other programs and notebooks."
     )
+
+
+def _published_needs(files: ModelFiles, config: ModelConfig) -> Callable[[Storage], float]:
+    settings = files.read_json("config.json")
+    halves = {"bfloat16": torch.bfloat16, "float16": torch.float16}
+    saved_as = halves.get(str(settings.get("dtype") or settings.get("torch_dtype")), torch.float32)
+    with torch.device("meta"):
+        counts = {name: weight.numel() for name, weight in Transformer(config).named_parameters()}
+    return lambda storage: memory_needed(counts, storage, saved_as)
+
+
+def _gguf_needs(tensors: Mapping[str, Stored], storage: Storage) -> float:
+    """A rounded tensor takes what it does in the file. One of floats is stored as any other is."""
+    head, needed = HEAD if HEAD in tensors else EMBEDDING, float(_SPARE_BYTES)
+    for name, tensor in tensors.items():
+        if tensor.kind in FLOATS:
+            like = "output_weight" if name == head else "weight_in" if tensor.shape[1:] else "bias"
+            needed += math.prod(tensor.shape) * storage.bytes_each(like, FLOATS[tensor.kind])
+        else:
+            needed += tensor.size
+    return needed
 
 
 def free_memory(device: torch.device) -> int:

@@ -1,10 +1,11 @@
-"""Where a model's files come from: a folder, or the Hugging Face hub through its local cache."""
+"""Where a model's files come from: the disk, or the Hugging Face hub through its local cache."""
 
 import hashlib
 import json
 import os
-import re
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,14 +15,15 @@ from huggingface_hub import errors
 from lib.support.decoding import decode_text
 from lib.support.download import download
 from lib.support.errors import CourseError
+from lib.support.gguf import finding
+from lib.support.gguf.header import Header
+from lib.support.gguf.parts import read_parts
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 LARGE_MODEL = "HuggingFaceTB/SmolLM3-3B"
 
 _SETTINGS = ("config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json")
-# A file, or a repository and a quantization as llama.cpp and Ollama take them: owner/name:Q4_K_M.
-_GGUF = re.compile(r"\.gguf$|/[\w.-]+:[\w.-]+$", re.IGNORECASE)
 
 
 class Pin(NamedTuple):
@@ -68,19 +70,36 @@ class ModelFiles:
 
     def __init__(self, name_or_folder: str | os.PathLike[str]) -> None:
         if not isinstance(name_or_folder, str | os.PathLike) or name_or_folder == "":
-            raise CourseError(f"A model is a hub name or a folder, not {name_or_folder!r}.")
+            raise CourseError(
+                f"A model is a hub name, a folder or a GGUF file, not {name_or_folder!r}."
+            )
         self.name = os.fspath(name_or_folder)
         folder = Path(self.name).expanduser()
         self.folder = folder if os.path.isdir(folder) else None  # noqa: PTH112 (it never raises)
-        if self.folder is None and _GGUF.search(self.name):
-            raise CourseError(
-                f"{self.name!r} names a GGUF file, and GGUF is not read here. Give the model's "
-                "original repository, with safetensors weights; weights='int4' then rounds them."
-            )
-        if os.path.isfile(folder):  # noqa: PTH113 (it never raises)
+        self._tagged = None if self.folder else finding.TAGGED.fullmatch(self.name)
+        self._file = folder if not self.folder and finding.is_gguf(folder) else None
+        if not self._file and os.path.isfile(folder):  # noqa: PTH113 (it never raises)
             raise CourseError(f"{self.name!r} is a file. Give the folder that holds the model.")
         self._pin = COURSE_MODELS.get(self.name)
         self._revision = self._pin.revision if self._pin else None
+
+    @cached_property
+    def gguf(self) -> Header | None:
+        """The header of the model's GGUF file, if it is one. That then stands for all the rest."""
+        return read_parts(self._gguf_paths) if self._gguf_paths else None
+
+    @cached_property
+    def _gguf_paths(self) -> list[Path]:
+        if self._file:
+            return finding.at_path(self._file)
+        if self._tagged:
+            return finding.tagged(*self._tagged.groups())
+        if self.folder:
+            return [] if self.find("tokenizer.json") else finding.in_folder(self.folder)
+        with suppress(errors.HFValidationError):  # `find` says what is wrong with the name.
+            if not self._pin and not isinstance(self._cached("tokenizer.json"), str):
+                return finding.in_repository(self.name)
+        return []
 
     def find(self, filename: str, *, beside: Sequence[str] = ()) -> Path | None:
         """The file's local path, or None if the model has no such file.
@@ -91,6 +110,8 @@ class ModelFiles:
         if self.folder is not None:
             path = self.folder / filename
             return path if path.is_file() else None
+        if self._file or self._tagged:
+            return None
         if self._pin and filename not in _SETTINGS + self._pin.files:
             return None
         try:
@@ -110,6 +131,8 @@ class ModelFiles:
     def require(self, filename: str) -> Path:
         if path := self.find(filename):
             return path
+        if self._file or self._tagged:
+            raise CourseError(f"This needs {filename}, so give a model that is not a GGUF file.")
         if self.find("adapter_config.json"):
             raise CourseError(
                 f"{self.name!r} has no {filename}: it is an adapter, not a model. {ADAPTER_ADVICE}"
@@ -118,15 +141,18 @@ class ModelFiles:
             f"{self.name!r} has no {filename}. "
             + ("" if self.folder else "Check the name. ")
             + "A model needs config.json, tokenizer.json and weights in safetensors format, as "
-            "save_pretrained writes them; .bin and .gguf files are not read."
+            "save_pretrained writes them; .bin files are not read. For a GGUF file, give its path."
         )
 
     def version(self) -> str:
-        """The hub's commit; or, for a folder, something that changes when it is saved again."""
-        if self.folder is None:
+        """The hub's commit; or, for a folder or a file, something that changes when it does."""
+        if self._gguf_paths:
+            paths = self._gguf_paths
+        elif self.folder is None:
             return self.require("config.json").parent.name
-        patterns = ("*.safetensors", "*config.json", "tokenizer.json", "*.jinja")
-        paths = sorted(path for pattern in patterns for path in self.folder.glob(pattern))
+        else:
+            patterns = ("*.safetensors", "*config.json", "tokenizer.json", "*.jinja")
+            paths = sorted(path for pattern in patterns for path in self.folder.glob(pattern))
         stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
         return hashlib.sha256(repr(stamps).encode()).hexdigest()[:12]
 

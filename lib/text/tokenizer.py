@@ -22,6 +22,7 @@ from lib.support.validation import require_text, require_whole
 from lib.text.added_tokens import AddedTokens
 from lib.text.bpe import merge
 from lib.text.chat import GUARD, ChatTemplate, Guarded
+from lib.text.gguf_tokenizer import read_tokenizer
 from lib.text.markers import ALL_MARKERS
 from lib.text.messages import Messages
 from lib.text.normalizers import normalize
@@ -103,16 +104,24 @@ class Tokenizer:
         *,
         today: datetime.date | None = None,
     ) -> Self:
-        """Load a tokenizer by hub name or from a folder. No weights are fetched.
+        """Load a tokenizer by hub name, or from a folder or a GGUF file.
 
-        Some chat templates write the date into the prompt; `today` fixes it.
+        No weights are fetched, unless they share a GGUF file with it. Some chat templates write the
+        date into the prompt; `today` fixes it.
         """
-        files = ModelFiles(name_or_folder)
-        settings = read_settings(files)
+        return cls._from_files(ModelFiles(name_or_folder), today)
+
+    @classmethod
+    def _from_files(cls, files: ModelFiles, today: datetime.date | None) -> Self:
+        if files.gguf:
+            rules, settings = read_tokenizer(files.name, files.gguf.values)
+        else:
+            settings = read_settings(files)
+            rules = read_rules(files, settings)
         template = None
         if settings.templates:
             template = ChatTemplate(settings.templates, settings.named_tokens, today)
-        tokenizer = cls(read_rules(files, settings), template)
+        tokenizer = cls(rules, template)
         if end_token := settings.named_tokens.get("eos_token"):
             tokenizer._end_token_ids = (tokenizer.special_tokens[end_token],)
         return tokenizer

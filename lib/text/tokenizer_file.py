@@ -40,12 +40,12 @@ class TokenizerRules:
 def read_rules(files: ModelFiles, settings: TokenizerSettings) -> TokenizerRules:
     description = files.read_json("tokenizer.json")
     try:
-        return _rules(description, settings)
+        return rules_from(description, settings)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise files.damaged("tokenizer.json", repr(error)) from error
 
 
-def _rules(description: dict[str, Any], settings: TokenizerSettings) -> TokenizerRules:
+def rules_from(description: dict[str, Any], settings: TokenizerSettings) -> TokenizerRules:
     model = description["model"]
     if model.get("type", "BPE") != "BPE":
         raise unsupported(f"the {model['type']} model")

@@ -101,8 +101,7 @@ def test_two_whole_sets_of_weights_are_refused(tmp_path):
 @pytest.mark.parametrize(
     ("name", "reason"),
     [
-        ("tuned.Q8_0.GGUF", "GGUF is not read"),
-        ("owner/repo:Q4_K_M", "GGUF is not read"),
+        ("tuned.Q8_0.GGUF", "There is no file"),
         ("model.safetensors", "is a file. Give the folder"),
     ],
 )

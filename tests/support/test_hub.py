@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -10,12 +11,14 @@ import huggingface_hub
 import pytest
 from huggingface_hub import constants
 
-from lib import CourseError, Pipeline
+from lib import CourseError, Pipeline, Tokenizer
 from lib.support.hub import DEFAULT_MODEL, ModelFiles
+from tests.model.gguf.writing import small_model, write, write_parts
 from tests.model.saving import LLAMA, save
 from tests.text.saving import save_tokenizer
 
 NAME = "some/model"
+SHOWS = "{{ messages[0].content }}"
 STALE = 401, {"X-Error-Message": "Invalid credentials in Authorization header"}
 
 
@@ -41,7 +44,19 @@ def hub(tmp_path, monkeypatch):
             return body if status == 200 else b""
 
         def do_GET(self):
-            self.wfile.write(self.do_HEAD())
+            self.wfile.write(self.listing() if "/tree/" in self.path else self.do_HEAD())
+
+        def listing(self):
+            paths = (path for path in state.folder.rglob("*") if path.is_file())
+            names = sorted(path.relative_to(state.folder).as_posix() for path in paths)
+            files = [{"type": "file", "path": name, "size": 1, "oid": "0"} for name in names]
+            status, headers = state.refuse("Authorization" in self.headers, "") or (200, {})
+            body = json.dumps(files).encode() if status == 200 else b""
+            self.send_response(status)
+            for name, value in (headers | {"Content-Length": len(body)}).items():
+                self.send_header(name, value)
+            self.end_headers()
+            return body
 
         def log_message(self, *arguments):
             pass
@@ -150,3 +165,63 @@ def test_a_failure_on_this_machine_is_named(hub, monkeypatch, error, words):
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", failing)
     with pytest.raises(CourseError, match=words):
         Pipeline.load(NAME)
+
+
+def publish(hub, *names):
+    """Each file's chat template begins with its name, which shows which one was loaded."""
+    for name in names:
+        (hub.folder / name).parent.mkdir(exist_ok=True)
+        values, tensors = small_model()
+        write(hub.folder / name, values | {"tokenizer.chat_template": name + SHOWS}, tensors)
+
+
+@pytest.mark.parametrize(
+    ("tag", "filename"),
+    [("q4_k_m", "m-Q4_K_M.gguf"), ("F16", "m.f16.gguf"), ("Q8_0", "Q8_0/m-Q8_0.gguf")],
+)
+def test_a_tag_chooses_one_gguf_file_which_then_loads_offline(hub, monkeypatch, tag, filename):
+    publish(hub, "a-mmproj-F16.gguf", "m-BF16.gguf", "m-Q4_K_M_L.gguf", filename)
+    expected = Pipeline.load(hub.folder / filename).generate("Hi", max_new_tokens=3)
+    for offline in (False, True):
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
+        pipe = Pipeline.load(f"{NAME}:{tag}")
+        assert pipe.tokenizer.chat_template == filename + SHOWS
+        assert pipe.generate("Hi", max_new_tokens=3) == expected
+    assert len(list(hub.folder.parent.glob("cache/*/snapshots/**/*.gguf"))) == 1
+    with pytest.raises(CourseError, match="offline mode is on"):
+        Pipeline.load(f"{NAME}:BF16")
+
+
+def test_a_repository_of_gguf_files_needs_a_tag_only_if_there_is_a_choice(hub, monkeypatch):
+    publish(hub, "m-Q8_0.gguf", "mmproj-F16.gguf")
+    (hub.folder / "config.json").write_text("{}")
+    for offline in (False, True, False):
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
+        assert Tokenizer.load(NAME).chat_template == "m-Q8_0.gguf" + SHOWS
+    publish(hub, "m-IQ4_XS.gguf")
+    for name in (NAME, f"{NAME}:Q4_0"):
+        with pytest.raises(CourseError, match="some/model:IQ4_XS. It has IQ4_XS, Q8_0"):
+            Pipeline.load(name)
+    hub.refuse = lambda has_token, path: (503, {}) if path else None  # Nothing may be fetched.
+    with pytest.raises(CourseError, match="number format IQ4_XS"):
+        Pipeline.load(f"{NAME}:IQ4_XS")
+
+
+def test_safetensors_come_before_a_gguf_file_beside_them(hub):
+    save(hub.folder, settings=LLAMA | {"vocab_size": 270})
+    save_tokenizer(hub.folder)
+    publish(hub, "m-Q8_0.gguf")
+    for name in (NAME, hub.folder):
+        assert Pipeline.load(name).tokenizer.chat_template is None
+
+
+def test_every_part_of_a_split_file_is_fetched_though_the_token_is_stale(hub, monkeypatch):
+    paths = write_parts(hub.folder / "m-Q8_0", *small_model())
+    monkeypatch.setenv("HF_TOKEN", "hf_stale")
+    hub.refuse = lambda has_token, path: STALE if has_token else None
+    last = paths[-1].rename(hub.folder / "aside")
+    with pytest.raises(CourseError, match="lacks m-Q8_0-00003-of-00003.gguf"):
+        Pipeline.load(f"{NAME}:Q8_0")
+    last.rename(paths[-1])
+    expected = Pipeline.load(paths[0]).generate("Hi", max_new_tokens=3)
+    assert Pipeline.load(f"{NAME}:Q8_0").generate("Hi", max_new_tokens=3) == expected

@@ -1,7 +1,8 @@
 """What sets each published family of models apart: its settings, and the names of its weights.
 
 A family is one file in this folder, named after the `model_type` in its config.json, that defines
-`FAMILY`. Adding the file is all that it takes. `llama.py` is the one to start from.
+`FAMILY`. Adding the file is all that it takes. `llama.py` is the one to start from. To load
+from llama.cpp's files too, it also defines `GGUF`.
 """
 
 import importlib
@@ -9,6 +10,9 @@ import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from torch import Tensor
+
+from lib.model.config import ModelConfig
 from lib.support.errors import CourseError
 
 Settings = dict[str, Any]
@@ -26,6 +30,22 @@ class Family(NamedTuple):
     respelled: Mapping[str, str] = {}  # Other endings under which weights are saved, and the usual.
 
 
+class GgufSpelling(NamedTuple):
+    """Where a family's GGUF files depart from what `model/gguf/` takes all of them to have."""
+
+    architecture: str  # Its `general.architecture`.
+    # More keys, each without the architecture's name, and the setting of config.json that it is.
+    # None is a key that has no effect. A key that is not listed is refused.
+    keys: Mapping[str, str | None] = {}
+    # Adds the settings that no file holds, since llama.cpp has them in its code.
+    complete: Callable[[Settings], Settings] = dict
+    weight_names: Mapping[str, tuple[str, ...]] = {}
+    respelled: Mapping[str, str] = {}
+    # By the ending of a tensor's name, what undoes the converter's change to it. A row may be
+    # packed bytes, so only whole rows can be moved.
+    restore: Mapping[str, Callable[[Tensor, ModelConfig], Tensor]] = {}
+
+
 def find_family(model_type: object) -> Family:
     known = [module.name for module in pkgutil.iter_modules(__path__)]
     if model_type not in known:
@@ -37,12 +57,25 @@ def find_family(model_type: object) -> Family:
     return family
 
 
+def find_gguf_family(architecture: object) -> tuple[Family, GgufSpelling]:
+    names = (f"{__name__}.{module.name}" for module in pkgutil.iter_modules(__path__))
+    modules = [module for module in map(importlib.import_module, names) if hasattr(module, "GGUF")]
+    for module in modules:
+        if module.GGUF.architecture == architecture:
+            return module.FAMILY, module.GGUF
+    known = sorted(module.GGUF.architecture for module in modules)
+    raise CourseError(
+        f"The architecture {architecture!r:.80} is not implemented. "
+        f"Choose a GGUF file of one of these: {', '.join(known)}."
+    )
+
+
 def expect(settings: Settings, **implemented: object) -> None:
     """Refuse a setting that would change the logits. A tuple lists names for the same thing."""
     for name, value in implemented.items():
         values = value if isinstance(value, tuple) else (value,)
         if settings.get(name, values[0]) not in values:
             raise CourseError(
-                f"This model sets {name} to {settings[name]!r}, which the course does not "
+                f"This model sets {name} to {settings[name]!r:.200}, which the course does not "
                 f"implement. Choose a model where it is {values[0]!r}."
             )

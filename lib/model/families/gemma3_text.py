@@ -1,6 +1,6 @@
 """Gemma 3 without images: mostly sliding windows, norms on both sides of each part, and GeGLU."""
 
-from lib.model.families import Settings, expect, llama, qwen3
+from lib.model.families import GgufSpelling, Settings, expect, llama, qwen3
 
 
 def read_config(settings: Settings) -> Settings:
@@ -44,3 +44,28 @@ WEIGHT_NAMES = qwen3.WEIGHT_NAMES | {
 
 # Gemma's norms multiply by one plus the weight.
 FAMILY = llama.FAMILY._replace(read_config=read_config, weight_names=WEIGHT_NAMES, norm_offset=1.0)
+
+
+def complete_gguf(settings: Settings) -> Settings:
+    # No key holds the scale of the scores. llama.cpp knows the one exception, 27B, by its depth.
+    is_27b = settings["num_hidden_layers"] == 62
+    by_width = settings["hidden_size"] // settings["num_attention_heads"]
+    settings = {"head_dim": by_width} | settings
+    settings["query_pre_attn_scalar"] = by_width if is_27b else settings["head_dim"]
+    if not settings.get("sliding_window"):
+        settings["sliding_window_pattern"] = 1
+    if isinstance(pattern := settings.get("sliding_window_pattern"), list):
+        kinds = ["sliding_attention" if slides else "full_attention" for slides in pattern]
+        settings["layer_types"] = kinds
+    return settings
+
+
+GGUF = GgufSpelling(
+    "gemma3",
+    keys={
+        "attention.sliding_window": "sliding_window",
+        "attention.sliding_window_pattern": "sliding_window_pattern",
+        "rope.freq_base_swa": "rope_local_base_freq",
+    },
+    complete=complete_gguf,
+)

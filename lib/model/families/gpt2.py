@@ -1,6 +1,6 @@
 """GPT-2: learned positions, layer norm, GELU, and a bias after every matrix."""
 
-from lib.model.families import Family, Settings, expect
+from lib.model.families import Family, GgufSpelling, Settings, expect
 
 
 def read_config(settings: Settings) -> Settings:
@@ -54,4 +54,21 @@ FAMILY = Family(
     WEIGHT_NAMES,
     outputs_first=False,
     unused=(".attn.bias", ".attn.masked_bias"),  # Older files hold the causal mask.
+)
+
+GGUF = GgufSpelling(
+    "gpt2",
+    keys={
+        "context_length": "n_positions",
+        "embedding_length": "n_embd",
+        "block_count": "n_layer",
+        "attention.head_count": "n_head",
+        "feed_forward_length": "n_inner",
+        "attention.layer_norm_epsilon": "layer_norm_epsilon",
+    },
+    weight_names={
+        "blocks.{}.attention.weight_qkv": ("blk.{}.attn_qkv.weight",),
+        "blocks.{}.attention.bias_qkv": ("blk.{}.attn_qkv.bias",),
+        "blocks.{}.feed_forward.weight_in": ("blk.{}.ffn_up.weight",),
+    },
 )

@@ -31,3 +31,29 @@ FAMILY = llama.FAMILY._replace(
         "experts.down_proj": "output_linear.weight",
     },
 )
+
+
+def complete_gguf(settings: Settings) -> Settings:
+    scales = {"embedding_multiplier": 1.0, "residual_multiplier": 1.0, "attention_multiplier": None}
+    return scales | {"num_local_experts": 0, "num_experts_per_tok": 0} | settings
+
+
+GGUF = llama.GGUF._replace(
+    architecture="granitemoe",
+    keys={
+        "expert_count": "num_local_experts",
+        "expert_used_count": "num_experts_per_tok",
+        "embedding_scale": "embedding_multiplier",
+        "attention.scale": "attention_multiplier",
+        "residual_scale": "residual_multiplier",
+        "logit_scale": "logits_scaling",
+    },
+    complete=complete_gguf,
+    weight_names={
+        "blocks.{}.feed_forward.weight_in": (
+            "blk.{}.ffn_gate_exps.weight",
+            "blk.{}.ffn_up_exps.weight",
+        ),
+        "blocks.{}.feed_forward.weight_out": ("blk.{}.ffn_down_exps.weight",),
+    },
+)

@@ -24,3 +24,26 @@ WEIGHT_NAMES = llama.WEIGHT_NAMES | {
 }
 
 FAMILY = llama.FAMILY._replace(read_config=read_config, weight_names=WEIGHT_NAMES)
+
+
+def complete_gguf(settings: Settings) -> Settings:
+    return granitemoe.complete_gguf(settings) | {
+        "layer_types": ["attention"],
+        "shared_intermediate_size": settings["intermediate_size"],
+        "position_embedding_type": "rope" if settings.get("has_rope", True) else None,
+    }
+
+
+# The converter gives the plain form the name of Granite 3 without experts, which is the same
+# design, and still writes the sizes of the Mamba layers that it does not have.
+_MAMBA = ("conv_kernel", "state_size", "group_count", "inner_size", "time_step_rank")
+GGUF = llama.GGUF._replace(
+    architecture="granite",
+    keys={
+        **granitemoe.GGUF.keys,
+        **{f"ssm.{size}": None for size in _MAMBA},
+        "expert_shared_feed_forward_length": None,
+        "rope.scaling.finetuned": "has_rope",
+    },
+    complete=complete_gguf,
+)

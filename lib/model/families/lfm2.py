@@ -1,6 +1,6 @@
 """LFM2: short convolutions in most layers, and attention with normalized heads in the rest."""
 
-from lib.model.families import Settings, expect, llama
+from lib.model.families import GgufSpelling, Settings, expect, llama
 from lib.model.mixers.convolution import ConvolutionLayer
 
 
@@ -54,4 +54,30 @@ FAMILY = llama.FAMILY._replace(
     read_config=read_config,
     weight_names=WEIGHT_NAMES,
     respelled={"conv.out_proj.weight": "self_attn.out_proj.weight"},  # Both are our `weight_out`.
+)
+
+
+def complete_gguf(settings: Settings) -> Settings:
+    heads = settings["num_key_value_heads"]  # For each layer. A convolution has none.
+    heads = heads if isinstance(heads, list) else [heads] * settings["num_hidden_layers"]
+    return settings | {
+        "layer_types": ["full_attention" if count else "conv" for count in heads],
+        "num_key_value_heads": max(heads),
+        "norm_eps": settings["rms_norm_eps"],
+        "block_auto_adjust_ff_dim": False,
+        "conv_bias": False,
+    }
+
+
+GGUF = GgufSpelling(
+    "lfm2",
+    keys={"shortconv.l_cache": "conv_L_cache"},
+    complete=complete_gguf,
+    weight_names={
+        "blocks.{}.attention.weight_in": ("blk.{}.shortconv.in_proj.weight",),
+        "blocks.{}.attention.taps": ("blk.{}.shortconv.conv.weight",),
+        "final_norm.weight": ("token_embd_norm.weight",),
+    },
+    respelled={"shortconv.out_proj.weight": "attn_output.weight"},
+    restore={"shortconv.conv.weight": lambda taps, config: taps.unsqueeze(1)},
 )

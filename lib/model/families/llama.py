@@ -5,8 +5,10 @@ Most later families are this one with a change or two, so their files borrow fro
 
 from collections.abc import Iterable
 
-from lib.model.config import RopeScaling
-from lib.model.families import Family, Settings, expect
+from torch import Tensor
+
+from lib.model.config import ModelConfig, RopeScaling
+from lib.model.families import Family, GgufSpelling, Settings, expect
 
 
 def read_config(settings: Settings) -> Settings:
@@ -81,3 +83,11 @@ WEIGHT_NAMES: dict[str, tuple[str, ...]] = {
 
 # Older files hold RoPE's frequencies, which follow from the settings.
 FAMILY = Family(read_config, WEIGHT_NAMES, unused=(".inv_freq",))
+
+
+def unpair(rows: Tensor, config: ModelConfig) -> Tensor:
+    """llama.cpp's RoPE turns neighbours, so its converter interleaves the halves of each head."""
+    return rows.unflatten(0, (-1, config.head_size // 2, 2)).transpose(1, 2).flatten(0, 2)
+
+
+GGUF = GgufSpelling("llama", restore={"attn_q.weight": unpair, "attn_k.weight": unpair})

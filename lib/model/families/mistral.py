@@ -1,4 +1,7 @@
-"""Mistral: Llama, perhaps with a sliding window in every layer."""
+"""Mistral: Llama, perhaps with a sliding window in every layer.
+
+Its GGUF files call it a Llama, and leave the window out.
+"""
 
 from lib.model.families import Settings, llama
 

@@ -1,6 +1,6 @@
 """Qwen2 and Qwen2.5: Llama with a bias on the queries, keys and values."""
 
-from lib.model.families import Settings, llama
+from lib.model.families import GgufSpelling, Settings, llama
 
 
 def read_config(settings: Settings) -> Settings:
@@ -21,3 +21,4 @@ WEIGHT_NAMES = llama.WEIGHT_NAMES | {
 }
 
 FAMILY = llama.FAMILY._replace(read_config=read_config, weight_names=WEIGHT_NAMES)
+GGUF = GgufSpelling("qwen2")

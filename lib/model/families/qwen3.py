@@ -1,6 +1,6 @@
 """Qwen3: Qwen2 without the biases, and with a norm on each head's query and key."""
 
-from lib.model.families import Settings, llama, qwen2
+from lib.model.families import GgufSpelling, Settings, llama, qwen2
 
 
 def read_config(settings: Settings) -> Settings:
@@ -13,3 +13,4 @@ WEIGHT_NAMES = llama.WEIGHT_NAMES | {
 }
 
 FAMILY = llama.FAMILY._replace(read_config=read_config, weight_names=WEIGHT_NAMES)
+GGUF = GgufSpelling("qwen3")

@@ -13,3 +13,15 @@ def read_config(settings: Settings) -> Settings:
 
 
 FAMILY = llama.FAMILY._replace(read_config=read_config)
+
+
+def complete_gguf(settings: Settings) -> Settings:
+    layers = range(settings["num_hidden_layers"])
+    return {"no_rope_layers": [(layer + 1) % 4 for layer in layers]} | settings
+
+
+GGUF = llama.GGUF._replace(
+    architecture="smollm3",
+    keys={"attention.rope_pattern": "no_rope_layers"},
+    complete=complete_gguf,
+)

@@ -1,0 +1,123 @@
+"""A GGUF file's tensors: what they are called, and reading them one at a time."""
+
+import re
+
+import torch
+from torch import Tensor
+
+from lib.model.blocks import Blocks
+from lib.model.checkpoint import Checkpoint
+from lib.model.config import ModelConfig
+from lib.model.families import Family, GgufSpelling, find_gguf_family
+from lib.support.errors import CourseError
+from lib.support.gguf.finding import FORMAT_ADVICE
+from lib.support.gguf.header import BLOCKS, Header, Stored, damaged
+from lib.support.hub import ModelFiles
+
+EMBEDDING, HEAD, ROPE_DIVISORS = "token_embd.weight", "output.weight", "rope_freqs.weight"
+FLOATS = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
+
+# GGUF calls a weight the same in every family that has it.
+_IN_BLOCKS = {
+    "attention_norm.weight": "attn_norm.weight",
+    "attention_norm.bias": "attn_norm.bias",
+    "attention.weight_qkv": "attn_q.weight attn_k.weight attn_v.weight",
+    "attention.bias_qkv": "attn_q.bias attn_k.bias attn_v.bias",
+    "attention.query_norm.weight": "attn_q_norm.weight",
+    "attention.key_norm.weight": "attn_k_norm.weight",
+    "attention.weight_out": "attn_output.weight",
+    "attention.bias_out": "attn_output.bias",
+    "gathered_norm.weight": "post_attention_norm.weight",
+    "feed_forward_norm.weight": "ffn_norm.weight",
+    "feed_forward_norm.bias": "ffn_norm.bias",
+    "feed_forward.router": "ffn_gate_inp.weight",
+    "feed_forward.weight_in": "ffn_gate.weight ffn_up.weight",
+    "feed_forward.bias_in": "ffn_up.bias",
+    "feed_forward.weight_out": "ffn_down.weight",
+    "feed_forward.bias_out": "ffn_down.bias",
+    "transformed_norm.weight": "post_ffw_norm.weight",
+}
+_WEIGHT_NAMES = {
+    "embedding_table": (EMBEDDING,),
+    "position_table": ("position_embd.weight",),
+    "final_norm.weight": ("output_norm.weight",),
+    "final_norm.bias": ("output_norm.bias",),
+} | {
+    f"blocks.{{}}.{ours}": tuple(f"blk.{{}}.{name}" for name in theirs.split())
+    for ours, theirs in _IN_BLOCKS.items()
+}
+
+
+def respell(family: Family, spelling: GgufSpelling) -> Family:
+    """The converter has turned every matrix outputs first, and added any offset to the norms."""
+    names = _WEIGHT_NAMES | dict(spelling.weight_names)
+    return Family(
+        family.read_config,
+        {ours: names[ours] for ours in family.weight_names if ours in names},
+        head=HEAD,
+        unused=(ROPE_DIVISORS,),
+        respelled=spelling.respelled,
+    )
+
+
+def require_readable(name: str, header: Header, family: Family) -> None:
+    """Refuses at once what would otherwise come to light only as the weights are read."""
+    known = {HEAD, ROPE_DIVISORS}.union(*family.weight_names.values())
+    if others := sorted({tensor.kind for tensor in header.tensors.values()} - BLOCKS.keys()):
+        raise CourseError(
+            f"{name!r} has weights in the number format {' and '.join(others[:4])}, which the "
+            f"course does not implement. {FORMAT_ADVICE}"
+        )
+    for saved_name in header.tensors:
+        usual = Checkpoint.usual_name(saved_name, family.respelled)
+        if re.sub(r"^blk\.\d+\.", "blk.{}.", usual) not in known:
+            raise CourseError(
+                f"The weights of {name!r} include {saved_name}, which the course does not "
+                "implement in this design. Choose another model."
+            )
+    if EMBEDDING not in header.tensors:
+        raise CourseError(f"{name!r} lacks {EMBEDDING}, so it is not a whole model.")
+
+
+def read_tensor(stored: Stored) -> Tensor | Blocks:
+    # Read and not mapped, since a mapped file's pages would count as memory beside our copy.
+    data = torch.empty(stored.size, dtype=torch.uint8, device="cpu")
+    try:
+        with stored.path.open("rb") as file:
+            file.seek(stored.start)
+            if file.readinto(data.numpy().data) != stored.size:
+                raise damaged(stored.path, "shorter than it was a moment ago")
+    except OSError as error:
+        raise CourseError(f"{str(stored.path)!r} cannot be read: {error.strerror}.") from error
+    rows = data.view(*stored.shape[:-1], -1)
+    return rows.view(FLOATS[stored.kind]) if stored.kind in FLOATS else Blocks(stored.kind, rows)
+
+
+class GgufCheckpoint(Checkpoint):
+    """The file's tensors, with whatever the converter did to their layout undone."""
+
+    _SETTINGS, _ADVICE = "GGUF metadata", "It may be damaged, or of a design that the course lacks."
+
+    def __init__(self, files: ModelFiles, header: Header, config: ModelConfig) -> None:
+        self._files, self._header, self._config, self._read = files, header, config, set()
+        self._spelling = find_gguf_family(header.values["general.architecture"])[1]
+        self._places = {
+            self.usual_name(name, self._spelling.respelled): (tensor.path.name, name)
+            for name, tensor in header.tensors.items()
+        }
+
+    def read(self, name: str) -> Tensor:
+        stored = self.stored(name)
+        return stored.floats() if isinstance(stored, Blocks) else stored
+
+    def stored(self, name: str) -> Tensor | Blocks:
+        tensor = read_tensor(self._header.tensors[self._place(name)[1]])
+        for ending, restore in self._spelling.restore.items():
+            if name.endswith(ending):
+                rows = tensor.rows if isinstance(tensor, Blocks) else tensor
+                try:
+                    rows = restore(rows, self._config)
+                except (RuntimeError, IndexError) as error:
+                    raise self.wrong_size([name]) from error
+                return Blocks(tensor.kind, rows) if isinstance(tensor, Blocks) else rows
+        return tensor

@@ -1,0 +1,174 @@
+"""Files that llama.cpp wrote, against the logits and token ids that llama.cpp gives for them.
+
+docs/models.md has the command. Both engines round activations, each in its own way, so on rounded
+files we compare by KL divergence. `-s` prints the figures.
+"""
+
+import importlib.util
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from lib import Pipeline, Tokenizer
+from lib.model.loading import read_config
+from lib.model.passes import run_pass
+from lib.support.hub import COURSE_MODELS, DEFAULT_MODEL, ModelFiles
+from tests.model.gguf.designs import DESIGNS, save_design
+from tools import ROOT
+
+SOURCE = Path(os.environ.get("LLAMA_CPP_SOURCE", ""))
+FILES = sorted(Path(folder).glob("*.gguf")) if (folder := os.environ.get("GGUF_FILES")) else []
+FORMATS = ["Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q5_K", "Q6_K"]
+PROSE = (ROOT / "LICENSE").read_text("utf-8")
+AWKWARD = "  It's 12345,  6 ½ I'LL\tcafé\r\n\r\n   \n量子 nhiều việc 🦙 camelCase a/b\n" + " " * 40
+CHAT = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": AWKWARD}]
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.weights,
+    pytest.mark.skipif(
+        not (
+            (SOURCE / "convert_hf_to_gguf.py").is_file()
+            and shutil.which("llama-quantize")
+            and importlib.util.find_spec("llama_cpp")
+        ),
+        reason="needs llama.cpp's source, programs and Python package; see docs/models.md",
+    ),
+]
+
+
+def run(*command):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+
+
+def their_logits(path, token_ids):
+    import llama_cpp
+
+    cache = {"type_k": llama_cpp.GGML_TYPE_F32, "type_v": llama_cpp.GGML_TYPE_F32}
+    threads = {"n_threads": 1, "n_threads_batch": 1}
+    model = llama_cpp.Llama(
+        str(path), n_ctx=256, logits_all=True, verbose=False, **cache, **threads
+    )
+    model.eval(token_ids)
+    logits = torch.tensor(model.scores[: len(token_ids)])
+    model.close()
+    return logits
+
+
+def our_logits(path, token_ids):
+    """From the engine, which is what answers a prompt: [seq, vocab]."""
+    model = Pipeline.load(path, device="cpu").model
+    return run_pass(model, torch.tensor([token_ids]), None, slice(None))[0]
+
+
+def divergence(theirs, ours):
+    theirs, ours = theirs.double().log_softmax(-1), ours.double().log_softmax(-1)
+    return float((theirs.exp() * (theirs - ours)).sum(-1).mean())
+
+
+def save_sentencepiece(folder, name):
+    import sentencepiece
+
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter([PROSE, AWKWARD] * 3),
+        model_prefix=str(folder / "tokenizer"),
+        model_type="bpe",
+        vocab_size=640,
+        byte_fallback=True,
+        add_dummy_prefix=name != "gemma3",
+        user_defined_symbols=["▁▁", "▁▁▁", "\n\n"] if name == "gemma3" else [],
+        remove_extra_whitespaces=False,
+        normalization_rule_name="identity",
+        minloglevel=2,
+    )
+    if name == "gemma3":  # Its tokenizer_config.json lists those, and the converter respells them.
+        added = dict(enumerate([{"content": text} for text in ["▁▁", "▁▁▁", "\n\n"]], start=3))
+        (folder / "tokenizer_config.json").write_text(json.dumps({"added_tokens_decoder": added}))
+    return sentencepiece.SentencePieceProcessor(str(folder / "tokenizer.model"))
+
+
+@pytest.fixture(scope="module", params=DESIGNS)
+def converted(request, tmp_path_factory):
+    """The F32 file, transformers' model of the same weights, and the original `encode`."""
+    name, folder = request.param, tmp_path_factory.mktemp("design")
+    if name in ("gpt2", "lfm2"):  # The converter takes only a byte-level tokenizer that it knows.
+        for filename in ("tokenizer.json", "tokenizer_config.json"):
+            shutil.copy(ModelFiles(DEFAULT_MODEL).require(filename), folder)
+        original, vocab_size = Tokenizer.load(folder), 49152
+    else:
+        original, vocab_size = save_sentencepiece(folder, name), 640
+    reference, path = save_design(folder, name, vocab_size), folder / f"{name}.gguf"
+    if name == "granite4":  # As the published file has them. transformers renames them.
+        settings = json.loads((folder / "config.json").read_text())
+        settings["layer_types"] = DESIGNS[name][1]["layer_types"]
+        (folder / "config.json").write_text(json.dumps(settings))
+    converter = SOURCE / "convert_hf_to_gguf.py"
+    run(sys.executable, converter, folder, "--outtype", "f32", "--outfile", path)
+    yield path, reference, original.encode
+    shutil.rmtree(folder)
+
+
+def test_a_converted_model_is_the_original(converted):
+    path, reference, encode = converted
+    assert Tokenizer.load(path).encode(PROSE + AWKWARD) == encode(PROSE + AWKWARD)
+    token_ids = encode(PROSE)[:96]
+    ours, theirs = our_logits(path, token_ids), their_logits(path, token_ids)
+    original = reference(torch.tensor([token_ids])).logits[0]
+    gaps = [float((ours - other).abs().max()) for other in (original, theirs)]
+    print(f"\n{path.stem} F32: {gaps[0]:.1e} from transformers, {gaps[1]:.1e} from llama.cpp")
+    # llama.cpp looks GELU up in a table of 16-bit floats.
+    assert gaps[0] < 1e-4 and gaps[1] < (1e-2 if path.stem in ("gpt2", "gemma3") else 1e-4)
+
+
+@pytest.mark.parametrize("kind", [*FORMATS, "Q4_K_M", "F16", "BF16"])
+def test_a_rounded_model_gives_the_logits_of_llama_cpp(converted, tmp_path, kind):
+    whole, _, encode = converted
+    pure = [] if kind == "Q4_K_M" else ["--pure"]
+    run("llama-quantize", *pure, whole, path := tmp_path / "rounded.gguf", kind, 1)
+    assert kind.removesuffix("_M") in {each.kind for each in ModelFiles(path).gguf.tensors.values()}
+    token_ids = encode(PROSE)[:96]
+    gap = divergence(their_logits(path, token_ids), our_logits(path, token_ids))
+    print(f"\n{whole.stem} {kind}: KL {gap:.1e}")
+    assert gap < 2e-3
+    path.unlink()
+
+
+def test_the_parts_that_llama_cpp_cuts_load(converted, tmp_path):
+    path, token_ids = converted[0], list(range(3, 20))
+    run("llama-gguf-split", "--split-max-tensors", 9, path, tmp_path / "cut")
+    assert len(list(tmp_path.iterdir())) > 1
+    assert torch.equal(our_logits(tmp_path, token_ids), our_logits(path, token_ids))
+
+
+@pytest.mark.parametrize("path", sorted(SOURCE.glob("models/*.gguf.inp")), ids=lambda p: p.name)
+def test_published_vocabularies_give_the_ids_that_llama_cpp_records(path):
+    path = path.with_suffix("")
+    if not path.stem.endswith(("gpt-2", "llama-bpe", "llama-spm", "phi-3", "qwen2", "refact")):
+        pytest.skip("of a family that lib does not have")
+    texts = Path(f"{path}.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
+    expected = [list(map(int, ids.split())) for ids in Path(f"{path}.out").read_text().splitlines()]
+    assert list(map(Tokenizer.load(path).encode, texts)) == expected
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+def test_a_real_model_has_its_own_config_and_ids_and_the_logits_of_llama_cpp(path):
+    """Each file is named after one of the course's models, as SmolLM3-3B-Q4_K_M.gguf is."""
+    [name] = [name for name in COURSE_MODELS if name.endswith("/" + path.stem.rpartition("-")[0])]
+    assert read_config(ModelFiles(path))[0] == read_config(ModelFiles(name))[0]
+    ours, original = Tokenizer.load(path), Tokenizer.load(name)
+    for text in (AWKWARD, *(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))):
+        assert ours.encode(text, lossy=True) == original.encode(text, lossy=True)
+    assert ours.start_ids == original.start_ids
+    assert not original.chat_template or ours.encode_chat(CHAT) == original.encode_chat(CHAT)
+
+    token_ids = ours.encode((ROOT / "chapters/teaching.md").read_text("utf-8"))[:64]
+    gap = divergence(their_logits(path, token_ids), our_logits(path, token_ids))
+    print(f"\n{path.stem}: KL {gap:.1e}")
+    assert gap < 1e-2

@@ -1,0 +1,66 @@
+"""Tokenizers in the shapes of published ones give the same ids from a GGUF file."""
+
+import json
+import random
+
+import pytest
+
+from lib import Tokenizer
+from tests.model.gguf.writing import write
+from tests.text.shapes import CONTROLS, TEMPLATE, UNMERGED, WORDS, save_shape, trained
+
+SCHEME = "metaspace.prepend_scheme"
+KEYS = {
+    "llama3": {"model": "gpt2", "pre": "llama-bpe"},
+    "granite4": {"model": "gpt2", "pre": "dbrx"},
+    "qwen": {"model": "gpt2", "pre": "qwen2"},
+    "tekken": {"model": "gpt2", "pre": "tekken"},
+    "mistral": {"model": "llama", SCHEME: "first"},
+    "mistral always": {"model": "llama", SCHEME: "always"},
+    "mistral legacy": {"model": "llama"},
+    "gemma3": {"model": "llama", "add_space_prefix": False},
+}
+
+
+def write_shape(path, shape, **more):
+    ids = trained(shape).get_vocab()
+    tokens, added = sorted(ids, key=ids.get), trained(shape).get_added_tokens_decoder()
+    kinds = [3 if t in CONTROLS else 4 if ids[t] in added else 1 for t in tokens]
+    learned = trained(shape).get_vocab(with_added_tokens=False)
+    for at in (at for at in added if "▁" in tokens[at]):  # test_llama_cpp.py has Gemma's runs.
+        kinds[at] = 1 if tokens[at] in learned else 5
+    keys = KEYS[shape] | {"tokens": [*tokens, "[PAD]"], "token_type": [*kinds, 5]}
+    keys |= {"bos_token_id": 1, "eos_token_id": 2}
+    if keys["model"] == "gpt2":
+        keys["merges"] = list(map(" ".join, json.loads(trained(shape).to_str())["model"]["merges"]))
+    else:  # As in SentencePiece, a token that was learned later has a lower score.
+        keys["scores"] = [-float(at) for at in range(len(tokens) + 1)]
+    values = {f"tokenizer.ggml.{key}": value for key, value in keys.items()}
+    values |= {"general.architecture": "llama", "tokenizer.chat_template": TEMPLATE}
+    return write(path, values | more, {})
+
+
+@pytest.mark.parametrize("shape", KEYS)
+def test_ids_and_text_equal_those_of_tokenizer_json(tmp_path, shape):
+    ours = Tokenizer.load(write_shape(tmp_path / "model.gguf", shape))
+    original = Tokenizer.load(save_shape(tmp_path, shape))
+    assert (ours.vocab_size, ours.start_ids) == (original.vocab_size, original.start_ids)
+    choose = random.Random(0).choice
+    words = [*WORDS, *CONTROLS, UNMERGED, "<think>", "🦙", "e\u0301", "\r\n", "12345"]
+    for _ in range(200):
+        text = "".join(choose(["", " ", " ", "  "]) + choose(words) for _ in range(6))
+        for allow_special in (False, True):
+            token_ids = original.encode(text, allow_special=allow_special)
+            assert ours.encode(text, allow_special=allow_special) == token_ids, text
+        assert ours.decode(token_ids) == original.decode(token_ids)
+        chat = [{"role": "user", "content": text}]
+        assert ours.encode_chat(chat) == original.encode_chat(chat)
+
+
+def test_a_second_template_serves_for_tools(tmp_path):
+    source = "{{ tools[0].function.name }}: " + TEMPLATE
+    more = {"tokenizer.chat_template.tool_use": source}
+    tokenizer = Tokenizer.load(write_shape(tmp_path / "model.gguf", "llama3", **more))
+    chat, tool = [{"role": "user", "content": "Hi"}], {"name": "clock", "parameters": {}}
+    with_tool = tokenizer.chat_text(chat, tools=[{"type": "function", "function": tool}])
+    assert with_tool == "clock: " + tokenizer.chat_text(chat)
