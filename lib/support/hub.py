@@ -95,7 +95,7 @@ class ModelFiles:
         if self._tagged:
             return finding.tagged(*self._tagged.groups())
         if self.folder:
-            return [] if self.find("tokenizer.json") else finding.in_folder(self.folder)
+            return finding.in_folder(self.folder)
         with suppress(errors.HFValidationError):  # `find` says what is wrong with the name.
             if not self._pin and not isinstance(self._cached("tokenizer.json"), str):
                 return finding.in_repository(self.name)
@@ -141,7 +141,8 @@ class ModelFiles:
             f"{self.name!r} has no {filename}. "
             + ("" if self.folder else "Check the name. ")
             + "A model needs config.json, tokenizer.json and weights in safetensors format, as "
-            "save_pretrained writes them; .bin files are not read. For a GGUF file, give its path."
+            "save_pretrained writes them; .bin files are not read. Name a GGUF file by its path, "
+            "or like owner/repo:Q4_K_M."
         )
 
     def version(self) -> str:

@@ -3,6 +3,7 @@
 The file keeps the tokens, but of the steps around them only a name, so we supply those.
 """
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -16,7 +17,9 @@ from lib.text.tokenizer_steps import Step, unsupported
 Values = Mapping[str, Any]
 
 _NORMAL, _UNKNOWN, _CONTROL, _ADDED, _PADDING = 1, 2, 3, 4, 5  # The types of token.
-_MOST_CHARACTERS = 2**23  # In a vocabulary whose merges we work out. Gemma's has under a quarter.
+_MOST_CHARACTERS, _LONGEST = 2**23, 2**10  # In a vocabulary whose merges we work out; in a token.
+_MOST_ADDED = 2**18  # Characters in the tokens that are matched whole.
+_SPARE = re.compile(r"<unused\d+>")
 _NAMED = {"bos_token": "bos", "eos_token": "eos", "unk_token": "unknown", "pad_token": "padding"}
 # A file has room for few end tokens, so llama.cpp knows the others by sight.
 _ENDS = "<|eot_id|> <|eom_id|> <|end_of_text|> <|im_end|> <|endoftext|> <|end|> <end_of_turn> <eos>"
@@ -86,11 +89,6 @@ def _describe(values: Values) -> tuple[dict[str, Any], TokenizerSettings]:
     vocabulary = {token: at for at, (token, kind) in typed if kind != _PADDING}
     if not isinstance(tokens, list) or not isinstance(next(iter(vocabulary), None), str):
         raise ValueError("tokenizer.ggml.tokens lists no tokens")
-    added = [
-        {"content": tokens[at], "id": at, "special": kind != _ADDED, "normalized": False}
-        for at, kind in enumerate(kinds)
-        if kind in (_UNKNOWN, _CONTROL, _ADDED)
-    ]
     ids = {name: _token_id(values, role) for name, role in _NAMED.items()}
     named = {name: tokens[at] for name, at in ids.items() if at is not None}
 
@@ -99,7 +97,7 @@ def _describe(values: Values) -> tuple[dict[str, Any], TokenizerSettings]:
         description, starts = _byte_level(values, words), words.starts
     else:
         description, starts = _sentencepiece(values, vocabulary), True
-    description["model"]["vocab"], description["added_tokens"] = vocabulary, added
+    description["model"]["vocab"], description["added_tokens"] = vocabulary, _added(values)
     controls = ["eos_token"]
     if values.get("tokenizer.ggml.add_bos_token", starts) and "bos_token" in named:
         controls.append("bos_token")
@@ -110,6 +108,19 @@ def _describe(values: Values) -> tuple[dict[str, Any], TokenizerSettings]:
         }
     special = [{"content": named[name], "special": True} for name in controls if name in named]
     return description, TokenizerSettings(named, special, _templates(values))
+
+
+def _added(values: Values) -> list[dict[str, Any]]:
+    tokens, kinds = values["tokenizer.ggml.tokens"], values["tokenizer.ggml.token_type"]
+    ids = [at for at, kind in enumerate(kinds) if kind in (_UNKNOWN, _CONTROL, _ADDED)]
+    if sum(len(tokens[at]) for at in ids) > _MOST_ADDED:
+        raise ValueError(f"its added tokens are past the limit of {_MOST_ADDED:,} characters")
+    # The converter makes control tokens of Gemma's thousands of spare ones, which are ordinary.
+    controls = {at for at in ids if kinds[at] != _ADDED and not _SPARE.fullmatch(tokens[at])}
+    return [
+        {"content": tokens[at], "id": at, "special": at in controls, "normalized": False}
+        for at in ids
+    ]
 
 
 def _token_id(values: Values, role: str) -> int | None:
@@ -178,8 +189,8 @@ def _merges(values: Values, vocabulary: dict[str, int]) -> list[tuple[str, str]]
     scores, kinds = values["tokenizer.ggml.scores"], values["tokenizer.ggml.token_type"]
     if len(scores) != len(kinds):
         raise ValueError("tokenizer.ggml.scores does not have one score for each token")
-    if sum(map(len, vocabulary)) > _MOST_CHARACTERS or max(map(len, vocabulary)) > 2**10:
-        raise ValueError(f"it has over {_MOST_CHARACTERS:,} characters, or a token of over 1,024")
+    if sum(map(len, vocabulary)) > _MOST_CHARACTERS or max(map(len, vocabulary)) > _LONGEST:
+        raise ValueError(f"it is past {_MOST_CHARACTERS:,} characters, or {_LONGEST:,} in a token")
     normal = {token: at for token, at in vocabulary.items() if kinds[at] == _NORMAL}
     merges = []
     for token in sorted(normal, key=lambda token: -scores[normal[token]]):

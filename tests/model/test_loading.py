@@ -232,7 +232,7 @@ def test_a_cut_off_or_missing_file_is_named(tmp_path, filename):
     ("options", "message"),
     [
         ({"name_or_folder": "./no/such/folder"}, "neither a folder nor a hub name"),
-        ({"name_or_folder": None}, "hub name or a folder"),
+        ({"name_or_folder": None}, "hub name, a folder or a GGUF file"),
         ({"device": "tpu"}, "no device 'tpu'"),
         ({"device": "cuda:99"}, "no device 'cuda:99'"),
         ({"dtype": torch.int8}, "dtype"),

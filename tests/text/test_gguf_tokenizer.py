@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from lib import Tokenizer
+from lib import CourseError, Tokenizer
 from tests.model.gguf.writing import write
 from tests.text.shapes import CONTROLS, TEMPLATE, UNMERGED, WORDS, save_shape, trained
 
@@ -25,7 +25,7 @@ KEYS = {
 def write_shape(path, shape, **more):
     ids = trained(shape).get_vocab()
     tokens, added = sorted(ids, key=ids.get), trained(shape).get_added_tokens_decoder()
-    kinds = [3 if t in CONTROLS else 4 if ids[t] in added else 1 for t in tokens]
+    kinds = [3 if t in CONTROLS or "<unused" in t else 4 if ids[t] in added else 1 for t in tokens]
     learned = trained(shape).get_vocab(with_added_tokens=False)
     for at in (at for at in added if "▁" in tokens[at]):  # test_llama_cpp.py has Gemma's runs.
         kinds[at] = 1 if tokens[at] in learned else 5
@@ -46,7 +46,7 @@ def test_ids_and_text_equal_those_of_tokenizer_json(tmp_path, shape):
     original = Tokenizer.load(save_shape(tmp_path, shape))
     assert (ours.vocab_size, ours.start_ids) == (original.vocab_size, original.start_ids)
     choose = random.Random(0).choice
-    words = [*WORDS, *CONTROLS, UNMERGED, "<think>", "🦙", "e\u0301", "\r\n", "12345"]
+    words = [*WORDS, *CONTROLS, UNMERGED, "<think>", "<unused7>", "🦙", "e\u0301", "\r\n", "12345"]
     for _ in range(200):
         text = "".join(choose(["", " ", " ", "  "]) + choose(words) for _ in range(6))
         for allow_special in (False, True):
@@ -64,3 +64,13 @@ def test_a_second_template_serves_for_tools(tmp_path):
     chat, tool = [{"role": "user", "content": "Hi"}], {"name": "clock", "parameters": {}}
     with_tool = tokenizer.chat_text(chat, tools=[{"type": "function", "function": tool}])
     assert with_tool == "clock: " + tokenizer.chat_text(chat)
+
+
+@pytest.mark.parametrize(
+    ("shape", "words"), [("mistral", "1,024 in a token"), ("qwen", "262,144 characters")]
+)
+def test_a_vocabulary_past_a_limit_is_refused(tmp_path, shape, words):
+    keys = {"tokens": ["a", "b", "c", "d" * 10**6], "token_type": [1, 3, 3, 3]}
+    more = {f"tokenizer.ggml.{key}": value for key, value in (keys | {"scores": [0.0] * 4}).items()}
+    with pytest.raises(CourseError, match=words):
+        Tokenizer.load(write_shape(tmp_path / "model.gguf", shape, **more))

@@ -43,9 +43,9 @@ def at_path(path: Path) -> list[Path]:
 
 
 def in_folder(folder: Path) -> list[Path]:
-    """The folder's one model, if it has no weights but GGUF files."""
+    """The folder's one model, if it has GGUF files and no safetensors or tokenizer.json."""
     choices = _models(names := [path.name for path in folder.glob("*")])
-    if not choices or _has_others(names):
+    if not choices or _has_originals(names):
         return []
     if len(choices) > 1:
         raise CourseError(
@@ -61,7 +61,7 @@ def in_repository(repository: str) -> list[Path]:
     except CourseError:  # If it has other files, fetching those will say what is wrong.
         names = _cached(repository)
     choices = _models(names)
-    if not choices or _has_others(names):
+    if not choices or _has_originals(names):
         return []
     if len(choices) > 1:
         raise CourseError(f"{repository!r} holds several models. {_offer(repository, choices)}")
@@ -87,8 +87,8 @@ def _models(names: Iterable[str]) -> list[str]:
     return sorted({part_names(name)[0] for name in files if not _BESIDE.search(Path(name).name)})
 
 
-def _has_others(names: list[str]) -> bool:
-    return any(name.endswith(".safetensors") for name in names)
+def _has_originals(names: list[str]) -> bool:
+    return any(name.endswith(".safetensors") or name == "tokenizer.json" for name in names)
 
 
 def _offer(repository: str, choices: list[str]) -> str:
