@@ -5,18 +5,21 @@ import torch
 from lib.model import kernels
 from lib.model.loading import fastest_backend
 from lib.model.packing import PANEL, Packed
-from lib.model.weights import Storage
+from lib.model.weights import CHOICES, Storage
 
-FORMS = [(torch.bfloat16, None), (torch.float32, None), (torch.bfloat16, 8), (torch.bfloat16, 4)]
 HEAD_SIZES = [64, 128]  # SmolLM3's is 128
+MATRICES = ["output_weight", "attention.weight_qkv", "feed_forward.weight_in"]
 
 
 def compile_kernels() -> bool:
-    ones = torch.ones(2, 2 * PANEL)
-    forms = [Packed.over(ones), *(Packed.of(ones.to(dtype), bits) for dtype, bits in FORMS)]
+    ones, cpu = torch.ones(2, 2 * PANEL), torch.device("cpu")
     for head_size in HEAD_SIZES:
-        fastest_backend(Storage(torch.device("cpu"), torch.float32), head_size)
-    return all(map(kernels.ready, filter(None, forms)))
+        fastest_backend(Storage(cpu, torch.float32), head_size)
+    for choice in CHOICES:
+        for name in MATRICES:
+            Storage(cpu, torch.float32, choice).keep(name, ones.bfloat16())
+    Storage(cpu, torch.float32).keep("output_weight", ones)
+    return all(map(kernels.ready, filter(None, [Packed.over(ones)])))
 
 
 if __name__ == "__main__":

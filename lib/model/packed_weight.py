@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_map_only
 from torch.utils.dlpack import from_dlpack
 
 from lib.model import kernels
-from lib.model.packing import Packed
+from lib.model.packing import AnyPacked, Packed
 
 _PROPERTIES = """shape dtype device layout ndim nbytes itemsize is_cpu is_cuda is_meta is_leaf
     requires_grad grad grad_fn"""
@@ -43,19 +43,35 @@ class Matrices:
 
     Attributes:
         packed: None once the floats have been changed.
-        readable: what the kernels should read of each matrix, or None if they cannot.
+        loans: how many holders the floats have.
     """
 
-    def __init__(self, packed: Packed, dtype: torch.dtype) -> None:
-        self.packed: Packed | None = packed
-        self.dtype, self.device, self.shape = dtype, packed.numbers.device, packed.shape
-        self._each = [packed[i] for i in range(self.shape[0])] if self.shape[2:] else [packed]
-        self.readable: list[Packed | None] = list(self._each)
+    def __init__(self, packed: AnyPacked, dtype: torch.dtype) -> None:
+        self.packed: AnyPacked | None = packed
+        self.dtype, self.device, self.shape = dtype, next(packed.tensors()).device, packed.shape
+        self._count = self.shape[0] if self.shape[2:] else 1
+        self._each = [packed[i] for i in range(self._count)] if self.shape[2:] else [packed]
         self._floats: Tensor | None = None  # [matrices, inputs, outputs]
-        self._lent: set[int] = set()  # Which of those have been filled in.
-        self._loans = 0
+        self._lent: dict[int, Packed | None] = {}  # Those that have been filled in, as panels.
+        self._checksums: dict[int, Tensor] = {}
+        self.loans = 0
         self._handed: Tensor | None = None
         self.possible_edits = 0  # How many loans there have been since it was last as loaded.
+
+    def readable(self, index: int) -> AnyPacked | None:
+        """What the kernels should read of one matrix, or None if they cannot."""
+        if self._handed is not None:
+            return None
+        # Rounded weights meet rounded activations, and floats do not. So they stay in use until
+        # the floats really change, or merely looking at a weight would change the reply.
+        if index in self._checksums and not self._checksums[index].equal(self._checksum(index)):
+            del self._checksums[index]
+        unchanged = index not in self._lent or index in self._checksums
+        return self._each[index] if unchanged else self._lent[index]
+
+    def _checksum(self, index: int) -> Tensor:
+        floats = self.floats(index)
+        return torch.arange(1, 1 + len(floats)).to(floats).sin() @ floats
 
     def floats(self, index: int) -> Tensor:
         """One matrix, to read at once. If it is not on loan, this is a copy."""
@@ -70,40 +86,39 @@ class Matrices:
         """The floats of one matrix of a stack, or of everything."""
         if self._handed is not None:
             return self._handed if index is None else self._handed[index]
-        self._loans += 1
+        self.loans += 1
         self.possible_edits += 1
         if self._floats is None:  # The pages that are never written take no memory.
-            shape = (len(self.readable), *self.shape[-2:])
+            shape = (self._count, *self.shape[-2:])
             self._floats = torch.empty(shape, dtype=self.dtype, device=self.device)
-        for each in {*(range(len(self.readable)) if index is None else [index])} - self._lent:
+        for each in {*(range(self._count) if index is None else [index])} - self._lent.keys():
             self._each[each].unpack(self.dtype, out=self._floats[each])
-            self._lent.add(each)
-            self.readable[each] = _as_panels(self._floats[each])
+            self._lent[each] = _as_panels(self._floats[each])
+            if self._each[each].is_rounded:
+                self._checksums[each] = self._checksum(each)
         # A second owner of the same memory, which lives as long as any view or array made from it.
         loan = from_dlpack(self._floats.view(self.shape) if index is None else self._floats[index])
         weakref.finalize(loan.untyped_storage(), self._take_back).atexit = False
         return nn.Parameter(loan, requires_grad=False)
 
     def _take_back(self) -> None:
-        self._loans -= 1
-        if self._loans or self.packed is None:
+        self.loans -= 1
+        if self.loans or self.packed is None:
             return
         if all(self.floats(each).equal(self._each[each].unpack(self.dtype)) for each in self._lent):
-            self.readable[:], self._floats, self._lent = self._each, None, set()
-            self.possible_edits = 0
+            self._floats, self._lent, self._checksums, self.possible_edits = None, {}, {}, 0
         else:
             self.keep_floats()
 
     def keep_floats(self) -> Tensor:
         """Unpack it for good."""
         floats = self.lend()
-        self.packed, self._each = None, []
+        self.packed, self._each, self._checksums = None, [], {}
         return floats
 
     def hand_over(self) -> Tensor:
         """Unpack it into a tensor that may be trained or given other `data`, and keep no other."""
-        self._handed, self._floats = self.keep_floats(), None
-        self.readable[:] = [None] * len(self.readable)
+        self._handed, self._floats, self._lent = self.keep_floats(), None, {}
         return self._handed
 
 
@@ -141,18 +156,19 @@ class PackedWeight(Tensor):
         latest_loan.clear()
         return self._plain is None and self.matrices.packed is not None
 
-    def for_kernels(self) -> Packed | None:
+    def for_kernels(self) -> AnyPacked | None:
         """What the kernels can read of this matrix, if anything."""
         if self._plain is not None:
             return _as_panels(self._plain)
         return (
-            None if self.transposed or self._is_stack else self.matrices.readable[self.which or 0]
+            None if self.transposed or self._is_stack else self.matrices.readable(self.which or 0)
         )
 
     def as_table(self) -> Packed | None:
         """The packed matrix whose columns are this one's rows, if there is one."""
         usual = self.transposed and self._plain is None
-        return self.matrices.readable[self.which or 0] if usual else None
+        packed = self.matrices.readable(self.which or 0) if usual else None
+        return packed if isinstance(packed, Packed) else None
 
     def times(self, hidden: Tensor) -> Tensor:
         """`hidden @ self`."""
@@ -164,7 +180,7 @@ class PackedWeight(Tensor):
             return kernels.multiply(hidden, packed)
         if self._plain is not None or self._is_stack:
             return hidden @ self.lend()
-        if not kernels.usable() and self.matrices.packed and self.matrices.packed.scales is None:
+        if not kernels.usable() and self.matrices.packed and not self.matrices.packed.is_rounded:
             self.matrices.keep_floats()  # Once, and not for every product.
         floats = self.matrices.floats(self.which or 0)
         return hidden @ (floats.T if self.transposed else floats)
@@ -172,7 +188,7 @@ class PackedWeight(Tensor):
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         latest_loan.clear()
         matrices = self.matrices
-        if matrices.packed is None or matrices._loans:
+        if matrices.packed is None or matrices.loans:
             return nn.Parameter(copy.deepcopy(self.lend().data), self.requires_grad)
         return PackedWeight(Matrices(matrices.packed, matrices.dtype), self.which, self.transposed)
 
@@ -193,7 +209,7 @@ class PackedWeight(Tensor):
             and (packed := self.as_table())
         ):
             is_ids = argument.ndim and argument.dtype in (torch.int32, torch.int64)
-            if is_ids and ((argument >= 0) & (argument < packed.outputs)).all():
+            if is_ids and ((argument >= 0) & (argument < packed.shape[-1])).all():
                 return packed.columns(argument.to(self.matrices.device), self.matrices.dtype)
         return NotImplemented
 

@@ -7,13 +7,16 @@ time, goes through `linear`. A matrix that is kept in fewer bytes is laid out by
 """
 
 from dataclasses import dataclass
+from itertools import groupby
 
 import torch
 from torch import Tensor, nn
 
 from lib.model import kernels
+from lib.model.blocks import Blocks
 from lib.model.packed_weight import Matrices, PackedWeight
-from lib.model.packing import GROUP, Packed
+from lib.model.packing import AnyPacked, Packed, SideBySide
+from lib.model.rounding import BITS_FOR_SCALES, round_matrix
 
 CHOICES = {"exact": None, "int8": 8, "int4": 4}  # For `weights=`, with the bits that each keeps.
 _MATRICES = ("weight_", "output_weight", "own_embedding", "router")  # How their names begin.
@@ -32,36 +35,63 @@ class Storage:
     dtype: torch.dtype
     weights: str = "exact"  # One of `CHOICES`.
 
-    def keep(self, name: str, values: Tensor) -> Tensor:
-        """The weight of this name, from a checkpoint's `values` in the precision they came in."""
+    def keep(self, name: str, values: Tensor, importance: Tensor | None = None) -> Tensor:
+        """The weight of this name, from a checkpoint's `values` in the precision they came in.
+
+        `importance` is as for `round_matrix`.
+        """
         if self._packs(name, values.dtype):
-            is_table = name == "own_embedding"  # Its rows are read singly, like a matrix's columns.
-            packed = Packed.of(values.T if is_table else values, self._bits(name))
+            matrix, bits = values.T if name == "own_embedding" else values, self.bits(name)
+            packed = round_matrix(matrix, bits, importance) if bits else Packed.of(matrix)
+            weight = self._as_weight(name, packed)
             # Without the kernels, exact weights would be unpacked for every product.
-            if (self.suits_kernels and kernels.ready(packed)) or packed.scales is not None:
-                return PackedWeight(Matrices(packed.to(self.device), self.dtype), None, is_table)
+            if bits or kernels.usable():
+                return weight
         kept = torch.empty(values.shape, device=self.device, dtype=self.dtype).copy_(values)
         return nn.Parameter(kept, requires_grad=False)
+
+    def keep_parts(self, name: str, parts: list[Blocks | Tensor]) -> Tensor:
+        """A matrix from a GGUF file's tensors, [..., outputs, inputs], which lie side by side."""
+        floats = [part for part in parts if isinstance(part, Tensor)]
+        if len(floats) == len(parts):
+            joined = torch.cat(floats, dim=-2) if floats[1:] else floats[0]
+            return self.keep(name, joined if name == "own_embedding" else joined.mT)
+        packs: list[Packed] = []
+        for kind, alike in groupby(parts, key=lambda part: getattr(part, "kind", None)):
+            rows = [part.rows if isinstance(part, Blocks) else part for part in alike]
+            joined = torch.cat(rows, dim=-2) if rows[1:] else rows[0]
+            packs.append(Blocks(kind, joined).packed() if kind else Packed.of(joined.mT))
+        return self._as_weight(name, SideBySide(packs) if packs[1:] else packs[0])
+
+    def _as_weight(self, name: str, packed: AnyPacked) -> Tensor:
+        if self.suits_kernels:  # Any compiling happens now.
+            kernels.ready(packed, as_table=name in ("own_embedding", "output_weight"))
+        # A table's rows are read singly, like a matrix's columns, so it is packed the other way.
+        matrices = Matrices(packed.to(self.device), self.dtype)
+        return PackedWeight(matrices, transposed=name == "own_embedding")
 
     def bytes_each(self, name: str, saved_as: torch.dtype) -> float:
         """The memory that `keep` will take for each number of a weight."""
         if not self._packs(name, saved_as):
             return self.dtype.itemsize
-        return (bits + 16 / GROUP) / 8 if (bits := self._bits(name)) else saved_as.itemsize
+        return (bits + BITS_FOR_SCALES) / 8 if (bits := self.bits(name)) else saved_as.itemsize
 
     def _packs(self, name: str, saved_as: torch.dtype) -> bool:
         if not name.rpartition(".")[2].startswith(_MATRICES):
             return False
-        return bool(self._bits(name)) or (self.suits_kernels and saved_as != torch.float64)
+        return bool(self.bits(name)) or (self.suits_kernels and saved_as != torch.float64)
 
     @property
     def suits_kernels(self) -> bool:
         return self.device.type == "cpu" and self.dtype == torch.float32
 
-    def _bits(self, name: str) -> int | None:
-        # A router's errors would change its choice, and the LM head's go straight into the logits.
-        bits = None if name.endswith("router") else CHOICES[self.weights]
-        return 8 if bits and name == "output_weight" else bits
+    def bits(self, name: str) -> int | None:
+        """How many bits a matrix of this name is rounded to, if any."""
+        if not name.rpartition(".")[2].startswith(_MATRICES) or name.endswith("router"):
+            return None  # A router's errors would change its choice.
+        if self.weights == "int4" and name == "output_weight":
+            return 6  # Its errors go straight into the logits.
+        return CHOICES[self.weights]
 
 
 def linear(hidden: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -74,7 +104,7 @@ def stored_bytes(weight: Tensor) -> int:
     """What a weight takes as it is stored. Its `nbytes` is that of its floats."""
     if not (isinstance(weight, PackedWeight) and (packed := weight.matrices.packed)):
         return weight.nbytes
-    return packed.numbers.nbytes + (0 if packed.scales is None else packed.scales.nbytes)
+    return sum(tensor.nbytes for tensor in packed.tensors())
 
 
 class Loans:
@@ -87,7 +117,7 @@ class Loans:
         if not isinstance(value, PackedWeight):
             return value
         # Somebody who chose to round the weights may have no room to keep them all as floats.
-        if value.matrices.packed and value.matrices.packed.scales is not None:
+        if value.matrices.packed and value.matrices.packed.is_rounded:
             return value.lend()
         if (key := (value.matrices, value.which, value.transposed)) not in self.held:
             self.held[key] = value.lend()

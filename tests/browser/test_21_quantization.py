@@ -3,7 +3,7 @@ import torch
 from playwright.sync_api import expect
 
 from lib import CourseError
-from lib.model.packing import quantize
+from lib.model.rounding import quantize
 from lib.show.quantization import reply_explorer, rounding_explorer
 
 

@@ -13,7 +13,7 @@ import numpy
 import torch
 from torch import Tensor
 
-from lib.model.packing import Packed
+from lib.model.packing import AnyPacked, SideBySide
 
 COMPILING = "Compiling kernels for this processor. It takes a few seconds, once."
 
@@ -21,22 +21,21 @@ _state = {"failed": False, "announced": False}
 _compiled: set[object] = set()
 
 
-def ready(packed: Packed) -> bool:
+def ready(packed: AnyPacked, *, as_table: bool = False) -> bool:
     """Whether the product for this kind of packing can run. The first call compiles it."""
-    kind = packed.numbers.dtype, packed.numbers.is_contiguous()
-    if kind in _compiled:
-        return usable()
-    matrix = packed if len(packed.shape) == 2 else packed[0]
+    if isinstance(packed, SideBySide):
+        return all(map(ready, packed.parts))
+    dtypes = tuple(each.dtype for each in packed.tensors())
+    kind = getattr(packed, "format", None), dtypes, packed.numbers.is_contiguous(), as_table
 
-    def compile_them() -> None:
-        from lib.model.kernels.products import look_up
+    def compile_it() -> None:
+        from lib.model.kernels.dispatch import look_up
 
-        no_tokens = torch.zeros(0, matrix.shape[0], dtype=torch.float32, device="cpu")
-        multiply(no_tokens, matrix)
-        if matrix.numbers.is_contiguous():
-            look_up(numpy.zeros(0, numpy.int64), *matrix.arrays, no_tokens.numpy())
+        multiply(torch.zeros(0, packed.shape[-2], dtype=torch.float32, device="cpu"), packed)
+        if as_table:
+            look_up(numpy.zeros(0, numpy.int64), packed)
 
-    return packed.numbers.is_cpu and prepare(kind, compile_them)
+    return packed.numbers.is_cpu and prepare(kind, compile_it)
 
 
 def prepare(name: object, compile_them: Callable[[], object]) -> bool:
@@ -81,12 +80,24 @@ def _say(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
 
 
-def multiply(hidden: Tensor, packed: Packed) -> Tensor:
+def multiply(hidden: Tensor, packed: AnyPacked) -> Tensor:
     """`hidden`, [..., inputs], times one packed matrix for which the kernels are `ready`."""
-    from lib.model.kernels import compiling, products
+    from lib.model.kernels import compiling, dispatch
 
     rows = hidden.detach().reshape(hidden.shape[:-1].numel(), hidden.shape[-1]).contiguous().numpy()
-    out = numpy.empty((len(rows), packed.outputs), numpy.float32)
     with compiling.threads:
-        products.multiply(rows, *packed.arrays, out[:0], out)
-    return torch.from_numpy(out).view(*hidden.shape[:-1], packed.outputs)
+        out = dispatch.product_by(packed)(rows)
+    return torch.from_numpy(out).view(*hidden.shape[:-1], packed.shape[-1])
+
+
+def can_search() -> bool:
+    empty = torch.zeros(0, 0, 0, dtype=torch.float32, device="cpu")
+    return prepare("search", lambda: search(empty, empty.flatten(1), 1))
+
+
+def search(groups: Tensor, importance: Tensor, top: int) -> list[Tensor]:
+    """`fitting.fit`, on tensors."""
+    from lib.model.kernels import compiling, fitting
+
+    with compiling.threads:
+        return [*map(torch.from_numpy, fitting.fit(groups.numpy(), importance.numpy(), top))]

@@ -12,8 +12,7 @@ from typing import Any
 import numpy
 from numba import prange
 
-from lib.model.kernels.compiling import kernel, part
-from lib.model.kernels.products import Array
+from lib.model.kernels.compiling import Array, kernel, part
 from lib.model.kernels.vectors import (
     LANES,
     exp,

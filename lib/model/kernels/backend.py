@@ -16,13 +16,12 @@ from torch import Tensor, nn
 from lib.model import kernels
 from lib.model.backend import Backend, Heads, Placement, attend, rotated
 from lib.model.batch import Batch
-from lib.model.kernels import elementwise, products
+from lib.model.kernels import dispatch, elementwise, routes
 from lib.model.kernels.attention import attention_kernel, rotate_and_store
-from lib.model.kernels.compiling import threads
-from lib.model.kernels.products import Array
+from lib.model.kernels.compiling import Array, threads
+from lib.model.kernels.dispatch import NOTHING, ONE_MATRIX
 from lib.model.kernels.replay import Recordings, Step, as_array, as_tensor, on_arrays, recording_of
 from lib.model.packed_weight import PackedWeight
-from lib.model.packing import Packed
 from lib.model.stages.attention import attention
 from lib.model.stages.embedding import embedding
 from lib.model.stages.experts import routing
@@ -34,7 +33,6 @@ from lib.model.weights import linear
 from lib.support.errors import CourseError
 
 _KINDS = {network: kind for kind, network in NETWORKS.items()}
-_NOTHING = numpy.empty((0, 0), numpy.float32)
 
 
 class Kernels(Backend):
@@ -53,10 +51,10 @@ class Kernels(Backend):
         packed = table.as_table() if isinstance(table, PackedWeight) else None
         if stage is not embedding or not packed or not packed.numbers.is_contiguous():
             return super().embed(stage, ids, table)
-        out = numpy.empty((*ids.shape, packed.shape[0]), numpy.float32)
-        step = self.watched("embed", products.look_up)
-        step(ids.numpy().astype(numpy.int64).ravel(), *packed.arrays, out.reshape(-1, out.shape[2]))
-        return torch.from_numpy(out)
+        out = self.watched("embed", dispatch.look_up)(
+            ids.numpy().astype(numpy.int64).ravel(), packed
+        )
+        return torch.from_numpy(out).view(*ids.shape, packed.shape[0])
 
     def norm(
         self, stage: Callable[..., Tensor], hidden: Tensor, *weights: Any, epsilon: float
@@ -99,16 +97,13 @@ class Kernels(Backend):
     def experts(self, stages: Stages, chosen: int, hidden: Tensor, *weights: Tensor) -> Tensor:
         if stages.routing is not routing or stages.feed_forward not in _KINDS:
             return super().experts(stages, chosen, hidden, *weights)
-        kind, (router, weights_in, weights_out) = _KINDS[stages.feed_forward], weights
+        kind, (score, widen, narrow) = _KINDS[stages.feed_forward], map(_product, weights)
 
         def step(hidden: Array) -> Array:
-            routes = routing(torch.from_numpy(hidden), router, experts_per_token=chosen)
-            (expert_ids, shares), out = map(Tensor.numpy, routes), numpy.zeros_like(hidden)
-            for expert in numpy.unique(expert_ids).tolist():
-                tokens, choice = numpy.nonzero(expert_ids == expert)
-                neurons = _activate(kind, _product(weights_in, expert)(hidden[tokens]))
-                out[tokens] += _product(weights_out, expert)(neurons) * shares[tokens, choice, None]
-            return out
+            # A row for each token and expert of its choice, with each expert's rows together.
+            experts, tokens, shares = routes.choose(score(hidden), chosen)
+            neurons = _activate(kind, widen(hidden[tokens], NOTHING, experts))
+            return routes.combine(narrow(neurons, NOTHING, experts), tokens, shares, len(hidden))
 
         return self.launch("experts", step, hidden)
 
@@ -137,21 +132,21 @@ class Kernels(Backend):
             yield
 
 
-def _product(weight: Tensor, expert: int | None = None) -> Step:
-    """The step `onto + hidden @ weight`, for one matrix or one of a stack."""
-    # The list is kept up to date as the weight is lent or edited.
-    readable, index = list[Packed | None]([None]), 0
-    if isinstance(weight, PackedWeight) and not weight.transposed and weight._plain is None:
-        readable, index = weight.matrices.readable, expert or weight.which or 0
+def _product(weight: Tensor) -> Step:
+    """The step `onto + hidden @ weight`. With a stack, `experts` names each token's matrix."""
+    usual = isinstance(weight, PackedWeight) and weight.which is None and not weight.transposed
+    matrices = weight.matrices if isinstance(weight, PackedWeight) and usual else None
 
-    def step(hidden: Array, onto: Array = _NOTHING) -> Array:
-        if packed := readable[index]:
-            out = numpy.empty((len(hidden), packed.outputs), numpy.float32)
-            numbers, scales = packed.arrays
-            products.multiply(hidden, numbers, scales, onto, out)
-            return out
-        out = linear(torch.from_numpy(hidden), weight if expert is None else weight[expert]).numpy()
-        return out if onto is _NOTHING else onto + out
+    def step(hidden: Array, onto: Array = NOTHING, experts: Array = ONE_MATRIX) -> Array:
+        if matrices and matrices.packed and not matrices.loans:
+            return dispatch.product_by(matrices.packed)(hidden, onto, experts)
+        rows = torch.from_numpy(hidden)
+        if len(experts):
+            used, counts = numpy.unique(experts, return_counts=True)
+            parts = zip(rows.split(counts.tolist()), used.tolist(), strict=True)
+            return torch.cat([linear(part, weight[expert]) for part, expert in parts]).numpy()
+        out = linear(rows, weight).numpy()
+        return out if onto is NOTHING else onto + out
 
     return step
 
@@ -192,7 +187,7 @@ class _Pages:
         self.keys, self.values = batch.pool.memory.numpy()  # [layers, kv_heads, slots, head_size]
         self.head_shape, self.starts = self.keys.shape[1::2], numpy.array(batch.starts)
         self.threads = torch.get_num_threads()
-        self.rotations: dict[str | None, list[Array]] = {None: [_NOTHING, _NOTHING]}
+        self.rotations: dict[str | None, list[Array]] = {None: [NOTHING, NOTHING]}
         for kind, cos_and_sin in placement.rotations.items():
             self.rotations[kind] = [as_array(each) for each in cos_and_sin]
 
@@ -203,7 +198,8 @@ def warm_up(head_size: int) -> None:
     row, head = qkv[0, :1], qkv[:, :1].copy()
     stored = head, head, places[None], places, places
     elementwise.normalize(row, row[0], 1.0, False, row)
-    rotate_and_store(qkv, _NOTHING, _NOTHING, *stored, head)
+    rotate_and_store(qkv, NOTHING, NOTHING, *stored, head)
+    routes.combine(row, *routes.choose(row, 1)[1:], 1)
     with threads:
         elementwise.activate(row, *elementwise.SILU, row)
         attention_kernel(head_size)(head, *stored, 1.0, 1, 1, head.copy())

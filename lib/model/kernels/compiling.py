@@ -10,14 +10,14 @@ from typing import Any
 import numba
 import torch
 
-from lib.model.packing import GROUP, PANEL
+from lib.model.packing import PANEL
+
+Array = Any  # A NumPy array. numba compiles a version for each type of number that it meets.
 
 # numba renews a kernel when its own file changes, but not when one that it calls does.
-_SOURCES = b"".join(
-    Path(__file__).with_name(f"{name}.py").read_bytes()
-    for name in ("compiling", "vectors", "products")
-)
-_VERSION = hashlib.sha256(_SOURCES + bytes([PANEL, GROUP])).hexdigest()[:8]
+_FOLDER = Path(__file__).parent
+_SOURCES = [*sorted(_FOLDER.glob("*.py")), _FOLDER.parent / "rounded.py"]
+_VERSION = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES)) + bytes([PANEL])).hexdigest()[:8]
 
 
 def kernel(
@@ -53,12 +53,13 @@ class _Threads:
         if sys.platform == "darwin":  # A second OpenMP beside PyTorch's is reported to crash there.
             numba.config.THREADING_LAYER = "workqueue"
         self._lock = threading.RLock()  # The layer "workqueue" cannot take two callers.
-        count = torch.get_num_threads()
+        self.count = torch.get_num_threads()
         numba.get_num_threads()  # Starts the threads, and on Linux overwrites PyTorch's count.
-        torch.set_num_threads(count)
+        torch.set_num_threads(self.count)
 
     def __enter__(self) -> None:
-        numba.set_num_threads(min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))
+        self.count = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+        numba.set_num_threads(self.count)
         self._lock.acquire()
 
     def __exit__(self, *exception: object) -> None:

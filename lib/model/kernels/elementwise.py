@@ -5,8 +5,7 @@ import math
 import numpy
 from numba import prange
 
-from lib.model.kernels.compiling import kernel, part
-from lib.model.kernels.products import Array
+from lib.model.kernels.compiling import Array, kernel, part
 from lib.model.kernels.vectors import LANES, exp, load_part, store_part
 
 # Both bends are x * sigmoid(a * x + b * x^3), for these a and b.

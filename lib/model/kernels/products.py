@@ -1,4 +1,4 @@
-"""The matrix product, on packed weights. Chapter 22 builds up to this.
+"""The matrix product on exact weights. `rounded_products.py` has the one for whole numbers.
 
 For one token the time goes into reading the weights, so they are read once, in order, in their
 narrow form, and widened in the registers. For many tokens it goes into arithmetic, so each row of
@@ -10,7 +10,8 @@ from typing import Any
 
 from numba import prange
 
-from lib.model.kernels.compiling import kernel, part
+from lib.model.kernels.compiling import Array, kernel, part
+from lib.model.kernels.tasks import cut_into_runs, new_counters, next_task
 from lib.model.kernels.vectors import (
     LANES,
     load,
@@ -22,11 +23,8 @@ from lib.model.kernels.vectors import (
     store,
     store_part,
 )
-from lib.model.packing import GROUP
 
-Array = Any  # A NumPy array. numba compiles a version for each type of number that it meets.
-
-TILE = 6  # Tokens whose sums stay in the registers together.
+TILE = 6  # Tokens whose sums stay in the registers together: they take 12 of AVX2's 16.
 TOKENS = 96  # Tokens in one task, and rows of a panel in one block. Both stay in the first cache.
 BLOCK = 64
 MANY = 32
@@ -34,58 +32,49 @@ AHEAD = 64  # Rows. The processor fetches ahead by itself, but not past the end 
 
 
 @kernel(parallel=True)
-def multiply(hidden: Array, numbers: Array, scales: Array, onto: Array, out: Array) -> None:
+def multiply(
+    hidden: Array, experts: Array, onto: Array, out: Array, threads: int, numbers: Array
+) -> None:
     """`out = onto + hidden @ weight`.
 
     Args:
         hidden: [tokens, inputs]
-        numbers: [panels, inputs, LANES], as in `Packed`.
-        scales: [panels, groups, LANES], or None.
+        experts: [tokens], which matrix each token meets, or empty if there is only one.
         onto: like `out`, or with no rows if there is nothing to add.
         out: [tokens, outputs]
+        threads: how many share the work.
+        numbers: [matrices, panels, inputs, LANES], as in `Packed`.
     """
-    fits = hidden.shape[1] == numbers.shape[1] and out.shape[1] <= len(numbers) * LANES
-    if not fits or (len(onto) and onto.shape != out.shape):
-        raise ValueError("The shapes do not fit.")  # Nothing below checks an index.
-    shares = (len(hidden) + TOKENS - 1) // TOKENS
-    for task in prange(len(numbers) * shares):  # No two tasks write the same outputs.
-        _one_panel(hidden, numbers, scales, onto, out, task // shares, task % shares * TOKENS)
+    check_shapes(hidden, numbers.shape[2], experts, onto, out, numbers)
+    runs, counters = cut_into_runs(len(hidden), experts, TOKENS), new_counters(threads)
+    for thread in prange(threads):
+        sums = scratch(TOKENS)
+        for _ in range(len(runs) * numbers.shape[1]):
+            task = next_task(counters, thread, len(runs) * numbers.shape[1])
+            if task < 0:
+                break
+            run, panel = divmod(task, numbers.shape[1])
+            matrix, first, count = runs[run, 0], runs[run, 1], runs[run, 2]
+            _one_panel(hidden[first : first + count], numbers[matrix, panel], sums)
+            write_out(sums, first, count, panel, onto, out)
 
 
 @part
-def _one_panel(
-    hidden: Array, numbers: Array, scales: Array, onto: Array, out: Array, panel: int, first: int
+def check_shapes(
+    hidden: Array, inputs: int, experts: Array, onto: Array, out: Array, numbers: Array
 ) -> None:
-    hidden, weights = hidden[first : first + TOKENS], numbers[panel]
-    tokens, inputs = hidden.shape
-    sums = scratch(TOKENS)
-    widened = scratch(BLOCK)
-    for token in range(tokens):
-        store(sums, (token, 0), splat(0))
+    """Nothing after this checks an index."""
+    fits = hidden.shape == (len(out), inputs) and out.shape[1] <= numbers.shape[1] * LANES
+    for expert in experts:
+        fits = fits and len(experts) == len(out) and 0 <= expert < len(numbers)
+    if not fits or (len(onto) and onto.shape != out.shape):
+        raise ValueError("The shapes do not fit.")
 
-    block = BLOCK if scales is None else GROUP
-    for start in range(0, inputs, block):
-        rows = min(block, inputs - start)
-        scale = splat(1) if scales is None else load(scales, (panel, start // GROUP, 0))
-        span = weights, start, rows
-        if tokens > MANY:  # Widen the block once, and not in every tile.
-            for row in range(rows):
-                store(widened, (row, 0), load(weights, (start + row, 0)))
-        for token in range(0, tokens, TILE):
-            # A constant count lets the compiler drop the tests in `_tile`.
-            if tokens > MANY:
-                _tile(hidden, token, 6, span, widened, 0, scale, sums)
-            elif tokens - token > 4:
-                _tile(hidden, token, 6, span, weights, start, scale, sums)
-            elif tokens - token > 2:
-                _tile(hidden, token, 4, span, weights, start, scale, sums)
-            elif tokens - token > 1:
-                _tile(hidden, token, 2, span, weights, start, scale, sums)
-            else:
-                _tile(hidden, token, 1, span, weights, start, scale, sums)
 
+@part
+def write_out(sums: Array, first: int, count: int, panel: int, onto: Array, out: Array) -> None:
     columns = out.shape[1] - panel * LANES
-    for token in range(tokens):
+    for token in range(count):
         place, result = (first + token, panel * LANES), load(sums, (token, 0))
         if len(onto):
             result = result + load_part(onto, place, columns)
@@ -93,15 +82,35 @@ def _one_panel(
 
 
 @part
+def _one_panel(hidden: Array, weights: Array, sums: Array) -> None:
+    tokens, inputs = hidden.shape
+    widened = scratch(BLOCK)
+    for token in range(tokens):
+        store(sums, (token, 0), splat(0))
+
+    for start in range(0, inputs, BLOCK):
+        rows = min(BLOCK, inputs - start)
+        span = weights, start, rows
+        if tokens > MANY:  # Widen the block once, and not in every tile.
+            for row in range(rows):
+                store(widened, (row, 0), load(weights, (start + row, 0)))
+        for token in range(0, tokens, TILE):
+            # A constant count lets the compiler drop the tests in `_tile`.
+            if tokens > MANY:
+                _tile(hidden, token, 6, span, widened, 0, sums)
+            elif tokens - token > 4:
+                _tile(hidden, token, 6, span, weights, start, sums)
+            elif tokens - token > 2:
+                _tile(hidden, token, 4, span, weights, start, sums)
+            elif tokens - token > 1:
+                _tile(hidden, token, 2, span, weights, start, sums)
+            else:
+                _tile(hidden, token, 1, span, weights, start, sums)
+
+
+@part
 def _tile(
-    hidden: Array,
-    token: int,
-    count: int,
-    span: Any,
-    source: Array,
-    top: int,
-    scale: Any,
-    sums: Array,
+    hidden: Array, token: int, count: int, span: Any, source: Array, top: int, sums: Array
 ) -> None:
     """Add what one block of weights gives to `count` tokens' sums. It is `source[top:]`."""
     weights, start, rows = span
@@ -121,24 +130,23 @@ def _tile(
         if count > 4:
             s4 += weight * spread(hidden, (t4, column))
             s5 += weight * spread(hidden, (t5, column))
-    store(sums, (token, 0), load(sums, (token, 0)) + s0 * scale)
+    store(sums, (token, 0), load(sums, (token, 0)) + s0)
     if count > 1:
-        store(sums, (token + 1, 0), load(sums, (token + 1, 0)) + s1 * scale)
+        store(sums, (token + 1, 0), load(sums, (token + 1, 0)) + s1)
     if count > 2:
-        store(sums, (token + 2, 0), load(sums, (token + 2, 0)) + s2 * scale)
-        store(sums, (token + 3, 0), load(sums, (token + 3, 0)) + s3 * scale)
+        store(sums, (token + 2, 0), load(sums, (token + 2, 0)) + s2)
+        store(sums, (token + 3, 0), load(sums, (token + 3, 0)) + s3)
     if count > 4:
-        store(sums, (token + 4, 0), load(sums, (token + 4, 0)) + s4 * scale)
-        store(sums, (token + 5, 0), load(sums, (token + 5, 0)) + s5 * scale)
+        store(sums, (token + 4, 0), load(sums, (token + 4, 0)) + s4)
+        store(sums, (token + 5, 0), load(sums, (token + 5, 0)) + s5)
 
 
 @kernel()
-def look_up(token_ids: Array, numbers: Array, scales: Array, out: Array) -> None:
+def look_up(token_ids: Array, out: Array, numbers: Array) -> None:
     """The embedding stage, from a packed table whose columns are the tokens."""
     row = scratch(1)
     for token, token_id in enumerate(token_ids):
         panel, lane = divmod(token_id, LANES)
         for column in range(out.shape[1]):
-            scale = splat(1) if scales is None else load(scales, (panel, column // GROUP, 0))
-            store(row, (0, 0), load(numbers, (panel, column, 0)) * scale)
+            store(row, (0, 0), load(numbers, (0, panel, column, 0)))
             out[token, column] = row[0, lane]

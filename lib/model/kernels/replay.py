@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules import module as modules
 
-from lib.model.kernels.products import Array
+from lib.model.kernels.compiling import Array
 from lib.model.part import Part
 
 Step = Callable[..., Array]

@@ -1,25 +1,29 @@
 """Teaches numba one new type: a vector of `LANES` floats that lives in the processor's registers.
 
 A compiler finds vector instructions for a simple loop by itself, as chapter 22 shows. With six
-sums at once and 4-bit numbers it gives up, so the kernels spell them out. This file is their
+sums at once it gives up, so the kernels spell them out. This file is their
 dictionary, in the compiler's language, LLVM. You can read them knowing only these docstrings.
 """
 
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
-from llvmlite import ir
-from numba import types
+from llvmlite import binding, ir
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from lib.model.packing import PANEL
 
 LANES = PANEL
+_FLAGS = config.CPU_FEATURES  # What numba compiles for: the processor, unless it is told otherwise.
+_FLAGS = binding.get_host_cpu_features().flatten() if _FLAGS is None else _FLAGS
+FEATURES = {flag[1:] for flag in _FLAGS.split(",") if flag.startswith("+")}
 _FUSE = ("contract",)  # Lets a product and the sum after it become one instruction.
-_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
-_FLOATS, _INTS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT, LANES)
+_FLOAT, INT = ir.FloatType(), ir.IntType(32)
+FLOATS, INTS = ir.VectorType(_FLOAT, LANES), ir.VectorType(INT, LANES)
 
 
 class _VectorType(types.Type):
@@ -27,35 +31,35 @@ class _VectorType(types.Type):
         super().__init__(name="Vector")
 
 
-_VECTOR = _VectorType()
+VECTOR = _VectorType()
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _FLOATS)
+        super().__init__(manager, kind, FLOATS)
 
 
-def _all(number: int, lanes: int = LANES) -> Any:
-    return ir.Constant(ir.VectorType(_INT, lanes), [number] * lanes)
+def constant(number: int, lanes: int = LANES) -> Any:
+    return ir.Constant(ir.VectorType(INT, lanes), [number] * lanes)
 
 
-def _pick(builder: Any, first: Any, second: Any, lanes: range) -> Any:
+def pick(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
     """Some lanes of two vectors laid end to end."""
     return builder.shuffle_vector(
-        first, second, ir.Constant(ir.VectorType(_INT, len(lanes)), list(lanes))
+        first, second, ir.Constant(ir.VectorType(INT, len(lanes)), list(lanes))
     )
 
 
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if kind == _VECTOR:
+    if kind == VECTOR:
         return value
     number = context.cast(builder, value, kind, types.float32)
-    first = builder.insert_element(ir.Constant(_FLOATS, None), number, _INT(0))
-    return builder.shuffle_vector(first, first, _all(0))
+    first = builder.insert_element(ir.Constant(FLOATS, None), number, INT(0))
+    return builder.shuffle_vector(first, first, constant(0))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def address_of(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Of `array[index]`, which are the first two arguments. Nothing checks the bounds."""
     (array_type, index_type, *_), (array, index, *_) = signature.args, arguments
     indices = zip(cgutils.unpack_tuple(builder, index), index_type, strict=True)
@@ -64,33 +68,29 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return cgutils.get_item_pointer(context, builder, array_type, view, places)
 
 
-def _read(builder: Any, address: Any, element: Any, lanes: int = LANES) -> Any:
+def read(builder: Any, address: Any, element: Any, lanes: int = LANES) -> Any:
     return builder.load(
         builder.bitcast(address, ir.VectorType(element, lanes).as_pointer()), align=1
     )
 
 
 def _write(builder: Any, address: Any, vector: Any) -> None:
-    builder.store(vector, builder.bitcast(address, _FLOATS.as_pointer()), align=1)
+    builder.store(vector, builder.bitcast(address, FLOATS.as_pointer()), align=1)
 
 
 def _widen(builder: Any, address: Any, dtype: Any) -> Any:
     if dtype == types.float32:
-        return _read(builder, address, _FLOAT)
+        return read(builder, address, _FLOAT)
     if dtype == types.uint16:  # A bfloat16 is the top half of a float32.
-        bits = builder.zext(_read(builder, address, ir.IntType(16)), _INTS)
-        return builder.bitcast(builder.shl(bits, _all(16)), _FLOATS)
-    if dtype == types.int16:  # A float16 has a shorter exponent: move its fields, and rescale.
-        bits = builder.shl(builder.sext(_read(builder, address, ir.IntType(16)), _INTS), _all(13))
-        moved = builder.bitcast(builder.and_(bits, _all(~0x70000000)), _FLOATS)
-        return builder.fmul(moved, ir.Constant(_FLOATS, [2.0**112] * LANES))
-    if dtype == types.int8:
-        return builder.sitofp(builder.sext(_read(builder, address, ir.IntType(8)), _INTS), _FLOATS)
-    half = LANES // 2  # Two 4-bit numbers in each byte. Shifting right keeps the sign.
-    pairs = builder.sext(_read(builder, address, ir.IntType(8), half), ir.VectorType(_INT, half))
-    low = builder.ashr(builder.shl(pairs, _all(28, half)), _all(28, half))
-    high = builder.ashr(pairs, _all(4, half))
-    return builder.sitofp(_pick(builder, low, high, range(LANES)), _FLOATS)
+        bits = builder.zext(read(builder, address, ir.IntType(16)), INTS)
+        return builder.bitcast(builder.shl(bits, constant(16)), FLOATS)
+    if dtype == types.int16 and FEATURES & {"f16c", "neon"}:  # A float16.
+        return builder.fpext(read(builder, address, ir.HalfType()), FLOATS)
+    if dtype == types.int16:  # With no instruction for that: move its fields, and rescale.
+        bits = builder.shl(builder.sext(read(builder, address, ir.IntType(16)), INTS), constant(13))
+        moved = builder.bitcast(builder.and_(bits, constant(~0x70000000)), FLOATS)
+        return builder.fmul(moved, ir.Constant(FLOATS, [2.0**112] * LANES))
+    return builder.sitofp(builder.sext(read(builder, address, ir.IntType(8)), INTS), FLOATS)
 
 
 @intrinsic
@@ -98,9 +98,9 @@ def load(_: Any, array: Any, index: Any) -> Any:
     """`LANES` numbers from `array[index]` on, as floats, in whichever form they are packed."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _widen(builder, _address(context, builder, signature, arguments), array.dtype)
+        return _widen(builder, address_of(context, builder, signature, arguments), array.dtype)
 
-    return _VECTOR(array, index), emit
+    return VECTOR(array, index), emit
 
 
 @intrinsic
@@ -108,9 +108,9 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write `LANES` floats from `array[index]` on."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        _write(builder, _address(context, builder, signature, arguments), arguments[2])
+        _write(builder, address_of(context, builder, signature, arguments), arguments[2])
 
-    return types.void(array, index, _VECTOR), emit
+    return types.void(array, index, VECTOR), emit
 
 
 @intrinsic
@@ -118,18 +118,18 @@ def load_part(_: Any, array: Any, index: Any, count: Any) -> Any:
     """As `load` of floats, near the end of a row: lanes past `count` are zero."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address, count = _address(context, builder, signature, arguments), arguments[2]
-        result, spare = (cgutils.alloca_once(builder, _FLOATS) for _ in range(2))
+        address, count = address_of(context, builder, signature, arguments), arguments[2]
+        result, spare = (cgutils.alloca_once(builder, FLOATS) for _ in range(2))
         with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES))) as (whole, part):
             with whole:
-                builder.store(_read(builder, address, _FLOAT), result)
+                builder.store(read(builder, address, _FLOAT), result)
             with part:
-                builder.store(ir.Constant(_FLOATS, None), spare)
+                builder.store(ir.Constant(FLOATS, None), spare)
                 cgutils.raw_memcpy(builder, spare, address, count, 4)
                 builder.store(builder.load(spare), result)
         return builder.load(result)
 
-    return _VECTOR(array, index, types.intp), emit
+    return VECTOR(array, index, types.intp), emit
 
 
 @intrinsic
@@ -137,8 +137,8 @@ def store_part(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
     """As `store`, near the end of a row: lanes past `count` are dropped."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address, count = _address(context, builder, signature, arguments), arguments[2]
-        spare = cgutils.alloca_once(builder, _FLOATS)
+        address, count = address_of(context, builder, signature, arguments), arguments[2]
+        spare = cgutils.alloca_once(builder, FLOATS)
         with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES))) as (whole, part):
             with whole:
                 _write(builder, address, arguments[3])
@@ -146,23 +146,23 @@ def store_part(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
                 builder.store(arguments[3], spare)
                 cgutils.raw_memcpy(builder, address, spare, count, 4)
 
-    return types.void(array, index, types.intp, _VECTOR), emit
+    return types.void(array, index, types.intp, VECTOR), emit
 
 
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start fetching what `load` would read, without waiting. It may lie past the array's end."""
-    size = LANES // 2 if array.dtype == types.uint8 else LANES * array.dtype.bitwidth // 8
+    size = LANES * array.dtype.bitwidth // 8
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = builder.bitcast(
-            _address(context, builder, signature, arguments), cgutils.voidptr_t
+            address_of(context, builder, signature, arguments), cgutils.voidptr_t
         )
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT, INT, INT])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         for offset in range(0, size, 64):  # Memory moves in lines of 64 bytes.
-            line = builder.gep(address, [_INT(offset)])
-            builder.call(function, [line, _INT(0), _INT(3), _INT(1)])  # Data, to read, and soon.
+            line = builder.gep(address, [INT(offset)])
+            builder.call(function, [line, INT(0), INT(3), INT(1)])  # Data, to read, and soon.
 
     return types.void(array, index), emit
 
@@ -192,7 +192,7 @@ def scratch(_: Any, vectors: Any) -> Any:
 @intrinsic
 def splat(_: Any, number: Any) -> Any:
     """One number in every lane. In `+`, `-`, `*` and `/` that happens by itself."""
-    return _VECTOR(number), lambda context, builder, _, given: _as_vector(
+    return VECTOR(number), lambda context, builder, _, given: _as_vector(
         context, builder, given[0], number
     )
 
@@ -202,17 +202,17 @@ def spread(_: Any, array: Any, index: Any) -> Any:
     """`splat(array[index])`, without the test for a negative index."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        number = builder.load(_address(context, builder, signature, arguments))
+        number = builder.load(address_of(context, builder, signature, arguments))
         return _as_vector(context, builder, number, array.dtype)
 
-    return _VECTOR(array, index), emit
+    return VECTOR(array, index), emit
 
 
-def _fold(builder: Any, vector: Any, combine: Any) -> Any:
+def fold(builder: Any, vector: Any, combine: Any) -> Any:
     while (lanes := vector.type.count) > 1:
         halves = (range(lanes // 2), range(lanes // 2, lanes))
-        vector = combine(*(_pick(builder, vector, vector, half) for half in halves))
-    return builder.extract_element(vector, _INT(0))
+        vector = combine(*(pick(builder, vector, vector, half) for half in halves))
+    return builder.extract_element(vector, INT(0))
 
 
 def _larger(builder: Any, first: Any, second: Any) -> Any:
@@ -222,7 +222,7 @@ def _larger(builder: Any, first: Any, second: Any) -> Any:
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
     """The sum of the lanes."""
-    return types.float32(_VECTOR), lambda _, builder, __, given: _fold(
+    return types.float32(VECTOR), lambda _, builder, __, given: fold(
         builder, given[0], builder.fadd
     )
 
@@ -232,9 +232,9 @@ def largest(_: Any, vector: Any) -> Any:
     """The largest of the lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _fold(builder, arguments[0], lambda *halves: _larger(builder, *halves))
+        return fold(builder, arguments[0], lambda *halves: _larger(builder, *halves))
 
-    return types.float32(_VECTOR), emit
+    return types.float32(VECTOR), emit
 
 
 @intrinsic
@@ -243,7 +243,7 @@ def exp(_: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def floats(number: float) -> Any:
-            return ir.Constant(_FLOATS, [number] * LANES)
+            return ir.Constant(FLOATS, [number] * LANES)
 
         def times_plus(first: Any, second: Any, third: Any) -> Any:
             return builder.fadd(builder.fmul(first, second, flags=_FUSE), third, flags=_FUSE)
@@ -259,15 +259,17 @@ def exp(_: Any, vector: Any) -> Any:
         series = floats(1 / math.factorial(7))
         for power in reversed(range(7)):
             series = times_plus(series, r, floats(1 / math.factorial(power)))
-        exponent = builder.shl(builder.add(builder.bitcast(rounded, _INTS), _all(127)), _all(23))
-        return builder.fmul(series, builder.bitcast(exponent, _FLOATS))
+        exponent = builder.shl(
+            builder.add(builder.bitcast(rounded, INTS), constant(127)), constant(23)
+        )
+        return builder.fmul(series, builder.bitcast(exponent, FLOATS))
 
-    return _VECTOR(_VECTOR), emit
+    return VECTOR(VECTOR), emit
 
 
 def _define(instruction: str, *operators: Any) -> None:
     def result_type(context: Any) -> Any:
-        return lambda left, right: _VECTOR if _VECTOR in (left, right) else None
+        return lambda left, right: VECTOR if VECTOR in (left, right) else None
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pairs = zip(arguments, signature.args, strict=True)
@@ -281,6 +283,6 @@ def _define(instruction: str, *operators: Any) -> None:
 
 
 _define("fadd", operator.add, operator.iadd)
-_define("fsub", operator.sub)
+_define("fsub", operator.sub, operator.isub)
 _define("fmul", operator.mul)
 _define("fdiv", operator.truediv)

@@ -9,51 +9,8 @@ from torch.nn.functional import gelu, silu
 from torch.testing import assert_close
 
 from lib import model
-from lib.model import kernels
-from lib.model.kernels import attention, elementwise, products
-from lib.model.packing import Packed
-
-FORMS = [(dtype, None) for dtype in (torch.bfloat16, torch.float16, torch.float32)]
-FORMS += [(torch.float32, 8), (torch.float32, 4)]
-
-
-def normal(*shape, seed=0):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
-
-
-@pytest.mark.parametrize(("dtype", "bits"), FORMS)
-@settings(max_examples=40)
-@given(
-    tokens=st.integers(1, 14) | st.integers(90, 200),
-    inputs=st.integers(1, 300),
-    outputs=st.integers(1, 200),
-)
-def test_the_product(dtype, bits, tokens, inputs, outputs):
-    packed, hidden = Packed.of(normal(inputs, outputs).to(dtype), bits), normal(tokens, inputs)
-    expected, actual = (
-        hidden.double() @ packed.unpack(torch.float64),
-        kernels.multiply(hidden, packed),
-    )
-    assert_close(actual.double(), expected, atol=1e-4, rtol=0)
-    assert torch.equal(kernels.multiply(hidden[-1], packed), actual[-1])  # Alone or in a batch.
-
-    out = torch.ones(tokens + 1, outputs)
-    products.multiply(hidden.numpy(), *packed.arrays, 0.5 * actual.numpy(), out[:-1].numpy())
-    assert torch.equal(out[:-1], 0.5 * actual + actual)
-    assert (out[-1] == 1).all()  # Nothing is written past the end.
-
-
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_every_16_bit_number_is_widened_exactly(dtype):
-    numbers = torch.arange(-(2**15), 2**15).to(torch.int16).view(dtype)[None]
-    actual = kernels.multiply(torch.ones(1), Packed.of(numbers))
-    finite = numbers[0].isfinite()
-    assert torch.equal(actual[finite], numbers[0, finite].float())
-
-
-def test_a_product_of_the_wrong_shapes_is_refused():
-    with pytest.raises(ValueError, match="do not fit"):
-        kernels.multiply(torch.ones(7), Packed.of(normal(8, 3)))
+from lib.model.kernels import attention, elementwise
+from tests.model.kernels.matrices import normal
 
 
 @pytest.mark.parametrize("width", [5, 64, 150])
