@@ -14,6 +14,7 @@ from lib.model.backend import Backend
 from lib.model.stages.feed_forward import ACTIVATIONS
 from lib.model.stages.slots import Stages
 from lib.model.transformer import Transformer
+from lib.model.weights import Storage
 
 TOKENS = 64
 _FLOOR = 0.01  # Of the mean. An input that happened to be quiet still counts for something.
@@ -23,7 +24,8 @@ class Calibration(Backend):
     """The reference backend, noting the activations that each matrix meets."""
 
     def __init__(self, model: Transformer) -> None:
-        self._model, self._hidden = model, None
+        self._model = model
+        self._hidden: Tensor | None = None
         config, generator = model.config, torch.Generator().manual_seed(0)
         chances = torch.rand(
             1, min(TOKENS, config.context_length), generator=generator, device="cpu"
@@ -34,18 +36,22 @@ class Calibration(Backend):
         self._squares: dict[int, Tensor] = {}  # By the address of the matrix.
 
     @torch.no_grad()
-    def run(self, block: nn.Module) -> None:
-        """The next block. Its matrices are as in the checkpoint, of any type and on the CPU."""
-        self._squares.clear()
+    def round(self, block: nn.Module, storage: Storage) -> None:
+        """Round the next block's matrices, which are still as in the checkpoint and on the CPU."""
         if self._hidden is None:
             self._hidden = self._model._first_hidden(self._ids, self._placement)
         with self.in_use():
             self._hidden = block(self._hidden, self._placement)
+        for name in [name for name, _ in block.named_parameters() if storage.bits(name)]:
+            (owner, _, last), values = name.rpartition("."), block.get_parameter(name).data
+            kept = storage.keep(name, values, self._importance(values))
+            setattr(block.get_submodule(owner), last, kept)
+        self._squares.clear()
 
-    def importance(self, weight: Tensor) -> Tensor:
-        """[..., inputs], for a matrix or a stack of the last block."""
+    def _importance(self, weight: Tensor) -> Tensor:
+        """[..., inputs], for a matrix or a stack of them."""
         if weight.ndim == 3:
-            return torch.stack([self.importance(expert) for expert in weight])
+            return torch.stack([self._importance(expert) for expert in weight])
         squares = self._squares.get(weight.data_ptr(), torch.ones(len(weight), device="cpu"))
         return (squares / squares.mean()).nan_to_num(1) + _FLOOR
 

@@ -17,6 +17,7 @@ from lib.model.config import ModelConfig
 from lib.model.families import Family, expect, find_family
 from lib.model.gguf import settings as gguf_settings
 from lib.model.gguf.tensors import GgufCheckpoint
+from lib.model.importance import Calibration
 from lib.model.sizes import require_room
 from lib.model.transformer import Transformer
 from lib.model.weights import Storage
@@ -113,6 +114,7 @@ class Loader:
 
     def __init__(self, checkpoint: Checkpoint, storage: Storage) -> None:
         self._checkpoint, self._storage = checkpoint, storage
+        self._calibration: Calibration | None = None
 
     def transformer(
         self, config: ModelConfig, family: Family, end_token_ids: Sequence[int], prefix: str = ""
@@ -128,7 +130,9 @@ class Loader:
         self.fill(model, "output_weight", [head], transposed=True)
         if not config.tied:
             self.fill(model, "own_embedding", [table])
+        self._calibration = Calibration(model) if self._storage.weights == "int4" else None
         self.fill_named(model, config.layers, family._replace(weight_names=named), prefix)
+        self._calibration = None
         unfilled = [name for name, weight in model.named_parameters() if weight.is_meta]
         assert not unfilled, f"The family gives no names for {unfilled}."
         model._fastest = fastest_backend(self._storage, config.head_size)
@@ -156,19 +160,19 @@ class Loader:
 
     def fill_named(self, module: nn.Module, layers: int, family: Family, prefix: str) -> None:
         """The weights that `family` lists. In the checkpoint their names start with `prefix`."""
-        present = dict(module.named_parameters()).keys()  # Layers of two kinds differ in theirs.
-        weights = [
-            (ours.format(layer), [prefix + name.format(layer) for name in theirs], "{}" in ours)
-            for layer in range(layers)
-            for ours, theirs in family.weight_names.items()
-            if ("{}" in ours or layer == 0) and ours.format(layer) in present
-        ]
+        present = set(dict(module.named_parameters()))  # Layers of two kinds differ in theirs.
         # It appears only on a slow load, and not in a log or with HF_HUB_DISABLE_PROGRESS_BARS.
-        bar = tqdm(weights, desc="Loading", unit="weight", delay=2, leave=False, disable=None)
-        for ours, theirs, in_blocks in bar:
-            self.fill(module, ours, theirs, transposed=in_blocks and family.outputs_first)
-            if family.norm_offset and ours.endswith("norm.weight"):
-                module.get_parameter(ours).add_(family.norm_offset)
+        bar = tqdm(range(layers), desc="Loading", unit="layer", delay=2, leave=False, disable=None)
+        for layer in bar:
+            for pattern, names in family.weight_names.items():
+                ours, in_blocks = pattern.format(layer), "{}" in pattern
+                if (in_blocks or layer == 0) and ours in present:
+                    theirs = [prefix + name.format(layer) for name in names]
+                    self.fill(module, ours, theirs, transposed=in_blocks and family.outputs_first)
+                    if family.norm_offset and ours.endswith("norm.weight"):
+                        module.get_parameter(ours).add_(family.norm_offset)
+            if self._calibration:
+                self._calibration.round(module.get_submodule(f"blocks.{layer}"), self._storage)
 
     def fill(
         self, module: nn.Module, ours: str, theirs: list[str], *, transposed: bool = False
@@ -205,4 +209,6 @@ class Loader:
 
     def put(self, module: nn.Module, ours: str, values: Tensor) -> None:
         owner, _, name = ours.rpartition(".")
-        setattr(module.get_submodule(owner), name, self._storage.keep(ours, values))
+        waits = self._calibration and self._storage.bits(ours)  # Until its block is complete.
+        kept = nn.Parameter(values, False) if waits else self._storage.keep(ours, values)
+        setattr(module.get_submodule(owner), name, kept)
