@@ -22,6 +22,18 @@ def count_packed(pipe):
     )
 
 
+@pytest.mark.parametrize("choice", ["int8", "int4"])
+@pytest.mark.parametrize("name", ["llama3", "granitemoe"])
+def test_holding_rounded_weights_changes_no_digit_until_one_is_edited(tmp_path, name, choice):
+    save(tmp_path, *FAMILIES[name], dtype=torch.bfloat16)
+    model = load(tmp_path, choice)
+    before, held = run_pass(model, [[1, 2, 3]], None, slice(None)), model.state_dict()
+    assert torch.equal(run_pass(model, [[1, 2, 3]], None, slice(None)), before)
+    held["output_weight"].numpy()[0, 5] += 1
+    after = run_pass(model, [[1, 2, 3]], None, slice(None))
+    assert (after - before).abs().sum(dim=1).argmax() == 5
+
+
 def test_looking_at_the_weights_changes_no_digit_and_editing_them_does(tmp_path):
     sizes = {"vocab_size": 320, "hidden_size": 128, "intermediate_size": 192, "head_dim": 32}
     save(tmp_path, settings=LLAMA | sizes, dtype=torch.bfloat16)
@@ -66,10 +78,17 @@ def test_every_path_runs_on_the_floats_that_the_weights_stand_for(tmp_path, name
     packed = 2 * (4 + (name == "granitemoe")) + 1 + (not pipe.model.config.tied)
     assert count_packed(pipe) == packed
 
-    with unpacked.using(attention=tiled_attention):
-        expected = run_every_path(unpacked)
-    assert on_kernels(pipe.model) and run_every_path(pipe) == expected
-    assert_close(pipe.trace("the cat").logits, unpacked.trace("the cat").logits, atol=1e-4, rtol=0)
+    replies, ids = run_every_path(pipe), pipe.prompt_ids("the cat")
+    assert on_kernels(pipe.model) and all(replies)
+    expected = unpacked.model([ids])[0]
+    for logits in (pipe.trace("the cat").logits, run_pass(pipe.model, [ids], None, slice(None))[0]):
+        if choice == "exact":
+            assert_close(logits, expected, atol=1e-4, rtol=0)
+        else:  # Rounded weights meet rounded activations, which test_products.py holds exactly.
+            assert ((logits - expected).norm(dim=-1) / expected.norm(dim=-1)).median() < 0.03
+    if choice == "exact":
+        with unpacked.using(attention=tiled_attention):
+            assert replies == run_every_path(unpacked)
     assert count_packed(pipe) == packed
 
 
@@ -78,9 +97,10 @@ def test_every_path_runs_on_the_floats_that_the_weights_stand_for(tmp_path, name
 )
 def test_a_matrix_takes_the_memory_that_was_foreseen(choice, bytes_each):
     storage = weights.Storage(torch.device("cpu"), torch.float32, choice)
-    values = normal(64, 128).bfloat16()
+    values = normal(2048, 128).bfloat16()
     taken = weights.stored_bytes(storage.keep("blocks.0.feed_forward.weight_in", values))
-    assert taken / values.numel() == storage.bytes_each("weight_in", values.dtype) == bytes_each
+    assert storage.bytes_each("weight_in", values.dtype) == bytes_each
+    assert bytes_each <= taken / values.numel() < 1.01 * bytes_each  # int4 adds 8 bytes a column.
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
