@@ -8,7 +8,7 @@ from lib.model.packing import PANEL, Packed
 from lib.model.weights import CHOICES, Storage
 
 HEAD_SIZES = [64, 128]  # SmolLM3's is 128
-MATRICES = ["output_weight", "attention.weight_qkv", "feed_forward.weight_in"]
+MATRICES = ["output_weight", "weight_in", "weight_out"]
 
 
 def compile_kernels() -> bool:

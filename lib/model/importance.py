@@ -16,8 +16,8 @@ from lib.model.stages.slots import Stages
 from lib.model.transformer import Transformer
 from lib.model.weights import Storage
 
-TOKENS = 64
-_FLOOR = 0.01  # Of the mean. An input that happened to be quiet still counts for something.
+TOKENS = 128
+_FLOOR = 0.003  # Of the mean. An input that happened to be quiet still counts for something.
 
 
 class Calibration(Backend):

@@ -42,6 +42,9 @@ class Storage:
         """
         if self._packs(name, values.dtype):
             matrix, bits = values.T if name == "own_embedding" else values, self.bits(name)
+            # Rounding harms a narrow model most, above all where it writes to the residual stream.
+            if bits == 4 and name.endswith("weight_out") and matrix.shape[-1] < 1024:
+                bits = 5
             packed = round_matrix(matrix, bits, importance) if bits else Packed.of(matrix)
             weight = self._as_weight(name, packed)
             # Without the kernels, exact weights would be unpacked for every product.
