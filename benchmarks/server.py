@@ -1,21 +1,17 @@
-"""`serve` in a process of its own: against no HTTP, under load, beside llama.cpp, and mistreated.
+"""`serve` in a process of its own: against no HTTP, under load, and mistreated.
 
 Run `python -m benchmarks.server [NAME...]` with nothing else running. It prints Markdown.
-`--llama-server` takes one that was built for this processor; conda-forge's is not.
 """
 
 import argparse
 import json
 import random
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from functools import partial
 from http.client import HTTPConnection
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -25,7 +21,6 @@ from benchmarks._servers import Running, started
 from benchmarks._timing import Row, describe_machine, race, ratio
 from lib import Pipeline, PrefixCache
 from lib.study import bench
-from lib.support.hub import DEFAULT_MODEL
 
 CPU = torch.device("cpu")
 STORY = workloads.OPEN_TASKS[1]
@@ -68,27 +63,10 @@ def one_stream(server: Running, options: argparse.Namespace) -> Iterator[Row]:
 
 
 def throughput(server: Running, options: argparse.Namespace) -> Iterator[Row]:
-    with ExitStack() as stack:
-        runs = {f"{clients}": partial(_seconds_a_token, server, clients) for clients in (1, 16)}
-        if options.llama_server:
-            from benchmarks import _gguf
-
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            files, threads = _gguf.write(DEFAULT_MODEL, folder), torch.get_num_threads()
-            for kind in ("F16", "BF16"):
-                flags = ("-m", files[kind], "-t", threads, "-np", 16, "-c", 8192)
-                theirs = stack.enter_context(started(options.llama_server, *flags))
-                runs[kind] = partial(_seconds_a_token, theirs, 16)
-        rates = {name: 1 / seconds for name, seconds in race(CPU, options.rounds, **runs).items()}
-    for other, what, target in (
-        ("1", "one client's", "2.5×, aim 4×"),
-        ("F16", "llama-server's with F16", "0.6×, aim 1×"),
-        ("BF16", "llama-server's with BF16", "0.6×, aim 1×"),
-    ):
-        if other in rates:
-            ours, rival = rates["16"], rates[other]
-            result = f"{ours / rival:.2f}× ({ours:.0f} tokens a second against {rival:.0f})"
-            yield Row(f"16 clients' throughput, against {what}", result, target)
+    runs = {f"{clients}": partial(_seconds_a_token, server, clients) for clients in (1, 16)}
+    one, many = (1 / seconds for seconds in race(CPU, options.rounds, **runs).values())
+    result = f"{many / one:.2f}× ({many:.0f} tokens a second against {one:.0f})"
+    yield Row("16 clients' throughput, against one client's", result, "2.5×, aim 4×")
 
 
 def mixed(server: Running, options: argparse.Namespace) -> Iterator[Row]:
@@ -143,7 +121,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(benchmarks))
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--llama-server", type=Path, metavar="PROGRAM")
     options = parser.parse_args()
     print(describe_machine(CPU), "\n\n| what | measured | target |\n| --- | --- | --- |")
     with started(sys.executable, "-m", "lib", "serve", "--device", "cpu") as server:
