@@ -1,15 +1,18 @@
 """Drawings, figures and the stepper for chapter 22, kernels."""
 
+import ast
 import json
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
 from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 from lib.serve import Hardware
 from lib.show.kit.charts import bar_chart
-from lib.show.kit.drawing import EMPTY, HIDDEN, PLAIN, STEP, WEIGHT, Drawing
-from lib.show.kit.figure import GREY, MARKERS, PALETTE, finish, new_figure
+from lib.show.kit.drawing import EMPTY, HIDDEN, PLAIN, STEP, WEIGHT, Box, Drawing, Role, signed
+from lib.show.kit.figure import BLUE, GREY, MARKERS, ORANGE, PALETTE, finish, new_figure
 from lib.show.kit.html import Html
 from lib.show.kit.widget import Widget, new_widget
 
@@ -103,6 +106,42 @@ def draw_widening() -> Html:
         alt="Memory holds the 16 bits of the weight 1.5. They are loaded into the bottom half of "
         "a 32-bit slot in a register, and shifted into its top half. With zeros below them, they "
         "are the float32 number 1.5."
+    )
+
+
+def draw_quads() -> Html:
+    """Four rows of two columns as two quads, and the instruction that multiplies them."""
+    columns, given = [[1, -2, 0, 4], [-7, 3, 1, 0]], [3, -1, 2, 5]
+    excess = 8 * sum(given)
+    drawing = Drawing(height=112)
+    drawing.down(1, {17: "weights", 43: "stored,\nplus 8", 56: "activations"}, align="left")
+    drawing.down(1, {80: "32-bit sums", 97: "the answers"}, align="left")
+    instruction = drawing.box(62, 68, "one instruction: multiply, and add fours", width=74)
+    answers = []
+
+    def quad(x: float, y: float, numbers: list[int], role: Role) -> Box:
+        return drawing.grid(x, y, 1, 4, role, cell=(8, 6), texts=[[*map(signed, numbers)]])
+
+    for lane, (x, column) in enumerate(zip((43, 81), columns, strict=True)):
+        stored = [number + 8 for number in column]
+        total = sum(number * value for number, value in zip(stored, given, strict=True))
+        answers.append(total - excess)
+        drawing.text(x, 3, f"column {lane}")
+        rows = drawing.grid(x, 17, 4, 1, WEIGHT, cell=(8, 5), texts=[[signed(n)] for n in column])
+        drawing.arrow(rows, quad(x, 43, stored, WEIGHT), label=f"to lane {lane}")
+        drawing.text(x, 49.5, "×")
+        drawing.arrow(quad(x, 56, given, HIDDEN), (x, instruction.top[1]))
+        sums = drawing.grid(x, 80, 1, 1, HIDDEN, cell=(32, 6), texts=[[signed(total)]])
+        drawing.arrow((x, instruction.bottom[1]), sums)
+        answer = drawing.grid(x, 97, 1, 1, HIDDEN, cell=(32, 6), texts=[[signed(answers[-1])]])
+        drawing.arrow(sums, answer, label=f"− {excess}")
+    terms = " + ".join(map(signed, given)).replace("+ −", "− ")
+    drawing.text(62, 107, f"the excess is 8 × ({terms}) = {excess}", faint=True)
+    return drawing.finish(
+        alt="Two columns of four weights. Each has 8 added, and is laid on its side as the four "
+        "bytes of one lane. Both lanes meet the same four activations, and one instruction gives "
+        f"each lane's sum of four products. Taking off the excess of {excess} leaves "
+        f"{answers[0]} and {answers[1]}."
     )
 
 
@@ -204,6 +243,40 @@ def plot_steps(points: Mapping[str, tuple[float, float]], hardware: Hardware) ->
         alt="A roof that rises with arithmetic intensity and then turns flat, with a point for "
         f"each kernel. Their speeds as shares of the roof above them: {shares}.",
     )
+
+
+def plot_speeds(
+    seconds: Mapping[str, Sequence[float]], tokens: Sequence[int], weights: int
+) -> Html:
+    """A bar for each kernel, from its seconds for `weights` weights and each count of `tokens`."""
+    figure, panels = new_figure(1, len(tokens), sharey=True, height=1.2 + 0.36 * len(seconds))
+    colours = [ORANGE if name.startswith("lib") else BLUE for name in seconds]
+    described = []
+    for at, (axes, count) in enumerate(zip(panels, tokens, strict=True)):
+        speeds = {name: count * weights / times[at] / 1e9 for name, times in seconds.items()}
+        bars = axes.barh(list(speeds), list(speeds.values()), color=colours)
+        axes.bar_label(bars, padding=3, fmt="%.1f")
+        title = "one token" if count == 1 else f"{count} tokens"
+        axes.set(title=title, xmargin=0.25)
+        described.append(f"For {title}: " + "; ".join(f"{n}, {s:.1f}" for n, s in speeds.items()))
+    panels[0].invert_yaxis()
+    figure.supxlabel("billion multiplications a second (longer is faster)", size="medium")
+    return finish(
+        figure, alt=f"Bar charts of billion multiplications a second. {'. '.join(described)}."
+    )
+
+
+def inner_loop() -> str:
+    """The loop over a panel's groups in `lib`'s integer kernel, as its source has it today."""
+    source = (files("lib.model.kernels") / "rounded_products.py").read_text(encoding="utf-8")
+    (loop,) = (
+        node
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.For)
+        and ast.unparse(node.target) == "group"
+        and "unpack(" in ast.unparse(node)
+    )
+    return textwrap.dedent("\n".join(source.splitlines()[loop.lineno - 1 : loop.end_lineno]))
 
 
 def llama_cpp_record() -> dict[str, Any]:

@@ -58,6 +58,44 @@ QUESTIONS = [
             "After the first call, main memory was hardly read. A whole model would not fit there.",
         ),
     ),
+    Numeric(
+        "22.excess",
+        "medium",
+        "A kernel stores each weight plus 8. One quad holds 10, 8, 5 and 9, and meets the "
+        "activations 2, 4, -1 and 1. What is the dot product of the real weights with those "
+        "activations, before any scale?",
+        answer=8,
+        tolerance=0,
+        explanation="The instruction gives 20 + 32 - 5 + 9 = 56. The activations add up to 6, so "
+        "the excess is 8 × 6 = 48, which leaves 8. The weights 2, 0, -3 and 1 give the same.",
+        mistakes={
+            56: "That is what the instruction gives. Every stored number is 8 too large.",
+            48: "Each weight's extra 8 is multiplied by an activation. Take all of those off.",
+            24: "The extra 8s are multiplied by the activations, so they do not add up to 32.",
+        },
+    ),
+    SingleChoice(
+        "22.same_bits",
+        "hard",
+        "An integer kernel gives a token the same bits alone and in a batch. Which change would "
+        "put an end to that?",
+        right(
+            "Letting all the tokens of a batch share each group's scale.",
+            "Another token's large activation would then change how this one is rounded.",
+        ),
+        wrong(
+            "Adding a group's whole numbers backwards when the batch is large.",
+            "Whole numbers are added with no rounding, so their order makes no difference.",
+        ),
+        wrong(
+            "Sharing the panels among more threads for a batch.",
+            "One thread still does all of a column's sum, in the same order as before.",
+        ),
+        wrong(
+            "Unpacking each group once for all the tokens of a batch.",
+            "Each token still meets the same numbers, and adds its groups in the same order.",
+        ),
+    ),
     MultipleChoice(
         "22.fusion",
         "hard",
