@@ -1,5 +1,6 @@
 """A GGUF file's tensors: what they are called, and reading them one at a time."""
 
+import mmap
 import re
 
 import torch
@@ -11,7 +12,7 @@ from lib.model.config import ModelConfig
 from lib.model.families import Family, GgufSpelling, find_gguf_family
 from lib.support.errors import CourseError
 from lib.support.gguf.finding import FORMAT_ADVICE
-from lib.support.gguf.header import BLOCKS, Header, Stored, damaged
+from lib.support.gguf.header import BLOCKS, Header, Stored
 from lib.support.hub import ModelFiles
 
 EMBEDDING, HEAD, ROPE_DIVISORS = "token_embd.weight", "output.weight", "rope_freqs.weight"
@@ -80,15 +81,16 @@ def require_readable(name: str, header: Header, family: Family) -> None:
 
 
 def read_tensor(stored: Stored) -> Tensor | Blocks:
-    # Read and not mapped, since a mapped file's pages would count as memory beside our copy.
-    data = torch.empty(stored.size, dtype=torch.uint8, device="cpu")
+    # Mapped pages count as memory, so each tensor has its own map, which goes when it does. Bytes
+    # that were read instead would leave holes in the heap, between the weights that stay.
+    before = stored.start % mmap.ALLOCATIONGRANULARITY
+    start, length = stored.start - before, before + stored.size
     try:
         with stored.path.open("rb") as file:
-            file.seek(stored.start)
-            if file.readinto(data.numpy().data) != stored.size:
-                raise damaged(stored.path, "shorter than it was a moment ago")
-    except OSError as error:
-        raise CourseError(f"{str(stored.path)!r} cannot be read: {error.strerror}.") from error
+            pages = mmap.mmap(file.fileno(), length, offset=start, access=mmap.ACCESS_COPY)
+    except (OSError, ValueError) as error:
+        raise CourseError(f"{str(stored.path)!r} can no longer be read: {error}.") from error
+    data = torch.frombuffer(pages, dtype=torch.uint8, offset=before)
     rows = data.view(*stored.shape[:-1], -1)
     return rows.view(FLOATS[stored.kind]) if stored.kind in FLOATS else Blocks(stored.kind, rows)
 

@@ -59,9 +59,12 @@ def test_each_number_format_holds_the_numbers_that_the_gguf_package_reads(tmp_pa
     model = load(path := write(tmp_path / "rounded.gguf", values, tensors))
     floats = {name: as_floats(tensor) for name, tensor in tensors.items()}
     expected = load(write(tmp_path / "floats.gguf", values, floats))
+    size = path.stat().st_size
+    with path.open("r+b") as file:  # No weight may still lie in the file.
+        file.write(bytes(size))
     for ours, theirs in zip(model.parameters(), expected.parameters(), strict=True):
         assert_close(ours + 0, theirs + 0)
-    assert sum(map(stored_bytes, model.parameters())) < 1.15 * path.stat().st_size
+    assert sum(map(stored_bytes, model.parameters())) < 1.15 * size
 
 
 def test_only_a_file_of_floats_can_be_rounded(tmp_path):

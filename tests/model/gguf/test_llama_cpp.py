@@ -68,9 +68,21 @@ def our_logits(path, token_ids):
     return run_pass(model, torch.tensor([token_ids]), None, slice(None))[0]
 
 
+def unrounded_logits(path, token_ids):
+    """With the weights as floats, so that no activation is rounded."""
+    model = Pipeline.load(path, device="cpu").model
+    floats = {name: weight.clone() for name, weight in model.named_parameters()}
+    return torch.func.functional_call(model, floats, torch.tensor([token_ids]))[0]
+
+
 def divergence(theirs, ours):
     theirs, ours = theirs.double().log_softmax(-1), ours.double().log_softmax(-1)
     return float((theirs.exp() * (theirs - ours)).sum(-1).mean())
+
+
+def tolerance(path):
+    """For float32 logits. llama.cpp looks GELU up in a table of 16-bit floats."""
+    return 5e-3 if path.stem in ("gpt2", "gemma3") else 1e-4
 
 
 def save_sentencepiece(folder, name):
@@ -123,8 +135,7 @@ def test_a_converted_model_is_the_original(converted):
     original = reference(torch.tensor([token_ids])).logits[0]
     gaps = [float((ours - other).abs().max()) for other in (original, theirs)]
     print(f"\n{path.stem} F32: {gaps[0]:.1e} from transformers, {gaps[1]:.1e} from llama.cpp")
-    # llama.cpp looks GELU up in a table of 16-bit floats.
-    assert gaps[0] < 1e-4 and gaps[1] < (1e-2 if path.stem in ("gpt2", "gemma3") else 1e-4)
+    assert gaps[0] < 1e-4 and gaps[1] < tolerance(path)
 
 
 @pytest.mark.parametrize("kind", [*FORMATS, "Q4_K_M", "F16", "BF16"])
@@ -134,10 +145,19 @@ def test_a_rounded_model_gives_the_logits_of_llama_cpp(converted, tmp_path, kind
     run("llama-quantize", *pure, whole, path := tmp_path / "rounded.gguf", kind, 1)
     assert kind.removesuffix("_M") in {each.kind for each in ModelFiles(path).gguf.tensors.values()}
     token_ids = encode(PROSE)[:96]
-    gap = divergence(their_logits(path, token_ids), our_logits(path, token_ids))
-    print(f"\n{whole.stem} {kind}: KL {gap:.1e}")
-    assert gap < 2e-3
-    path.unlink()
+    # The same rounded weights as floats, with which llama.cpp rounds no activation.
+    run("llama-quantize", "--allow-requantize", path, floats := tmp_path / "floats.gguf", "F32", 1)
+    exact, theirs = their_logits(floats, token_ids), their_logits(path, token_ids)
+    assert (unrounded_logits(path, token_ids) - exact).abs().max() < tolerance(whole)
+
+    ours = our_logits(path, token_ids)
+    gap, our_error, their_error = (
+        divergence(*pair) for pair in ((theirs, ours), (exact, ours), (exact, theirs))
+    )
+    print(f"\n{whole.stem} {kind}: KL {gap:.1e}; from exact {our_error:.1e} and {their_error:.1e}")
+    # Rounding may change a token's choice of experts, in either engine.
+    assert gap < (1e-2 if whole.stem == "granitemoe" else 1e-3)
+    shutil.rmtree(tmp_path)
 
 
 def test_the_parts_that_llama_cpp_cuts_load(converted, tmp_path):
@@ -164,11 +184,18 @@ def test_a_real_model_has_its_own_config_and_ids_and_the_logits_of_llama_cpp(pat
     assert read_config(ModelFiles(path))[0] == read_config(ModelFiles(name))[0]
     ours, original = Tokenizer.load(path), Tokenizer.load(name)
     for text in (AWKWARD, *(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))):
-        assert ours.encode(text, lossy=True) == original.encode(text, lossy=True)
+        options = {"lossy": True, "allow_special": True}  # A file has more control tokens.
+        assert ours.encode(text, **options) == original.encode(text, **options)
     assert ours.start_ids == original.start_ids
     assert not original.chat_template or ours.encode_chat(CHAT) == original.encode_chat(CHAT)
 
     token_ids = ours.encode((ROOT / "chapters/teaching.md").read_text("utf-8"))[:64]
-    gap = divergence(their_logits(path, token_ids), our_logits(path, token_ids))
-    print(f"\n{path.stem}: KL {gap:.1e}")
-    assert gap < 1e-2
+    theirs, logits = their_logits(path, token_ids), our_logits(path, token_ids)
+    print(f"\n{path.stem}: KL {(gap := divergence(theirs, logits)):.1e}")
+    if read_config(ModelFiles(path))[0].experts:  # As above, so we ask whose error the gap is.
+        exact = unrounded_logits(path, token_ids)
+        errors = divergence(exact, logits), divergence(exact, theirs)
+        print("from exact {:.1e} and {:.1e}".format(*errors))
+        assert gap < 3e-2 and errors[0] < 1e-2
+    else:
+        assert gap < 1e-2
