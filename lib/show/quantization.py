@@ -1,37 +1,32 @@
 """Drawings, figures and the two explorers for chapter 21, quantization."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from matplotlib.patches import Rectangle
 from torch import Tensor
 
-from lib.show.kit.drawing import PLAIN, SCORE, STEP, WEIGHT, Drawing, signed
-from lib.show.kit.figure import BLUE, RED, finish, new_figure
+from lib.show.kit.drawing import HIDDEN, PLAIN, SCORE, STEP, WEIGHT, Box, Drawing, Role, signed
+from lib.show.kit.figure import BLUE, MARKERS, PURPLE, RED, finish, new_figure
 from lib.show.kit.html import Html
 from lib.show.kit.widget import Widget, new_widget
 from lib.support.errors import CourseError
 from lib.text import Tokenizer
 
-_RUN = 128  # So many weights of one column fit across the rounding explorer.
+_RUN = 128  # So many inputs fit across the rounding explorer, or a plot.
 _CANDIDATES = 4
-
-
-def _ruler(drawing: Drawing, y: float, places: list[float]) -> None:
-    look = {"color": STEP.colour, "linewidth": 1}
-    drawing.axes.hlines(y, min(places), max(places), **look)
-    drawing.axes.vlines(places, y - 1.3, y + 1.3, **look)
 
 
 def _rounding(weights: list[float]) -> Html:
     """`weights` are four, in ascending order, and the first is the furthest from zero."""
     scale, drawing = weights[0] / -8, Drawing(height=53)
     wholes = [round(weight / scale) for weight in weights]
-    places = {mark: 21 + 5.1 * (mark + 8) for mark in range(-8, 8)}
-    _ruler(drawing, 24, list(places.values()))
-    for mark, x in places.items():
-        if mark in wholes or mark % 2 == 0:
-            drawing.text(x, 29, signed(mark), bold=mark in wholes, faint=mark not in wholes)
+    places = {level: 21 + 5.1 * (level + 8) for level in range(-8, 8)}
+    drawing.axes.hlines(24, places[-8], places[7], color=STEP.colour, linewidth=1)
+    drawing.axes.vlines(list(places.values()), 22.7, 25.3, color=STEP.colour, linewidth=1)
+    for level, x in places.items():
+        if level in wholes or level % 2 == 0:
+            drawing.text(x, 29, signed(level), bold=level in wholes, faint=level not in wholes)
     for x, weight, whole in zip((26, 49, 68, 88), weights, wholes, strict=True):
         before = drawing.box(x, 5, signed(weight), WEIGHT, width=14)
         after = drawing.box(x, 48, signed(whole * scale), WEIGHT, width=14)
@@ -40,14 +35,14 @@ def _rounding(weights: list[float]) -> Html:
     drawing.down(1, {5: "weight", 26.5: "stored\nas", 48: "read\nback as"}, align="left", bold=True)
     drawing.down(1, {15: f"÷ {scale:g},\nround", 38: f"× {scale:g}"}, align="left", faint=True)
     return drawing.finish(
-        alt=f"A ruler with marks from -8 to 7. The weights {weights} are divided by the scale, "
-        f"{scale:g}, and go to their nearest marks, {wholes}. Multiplied by the scale again, they "
+        alt=f"A grid with levels from -8 to 7. The weights {weights} are divided by the scale, "
+        f"{scale:g}, and go to their nearest levels, {wholes}. Multiplied by the scale again, they "
         f"come back as {[whole * scale for whole in wholes]}."
     )
 
 
 def draw_rounding() -> Html:
-    """Four made-up weights on their way to a ruler of 16 marks, and back."""
+    """Four made-up weights on their way to a grid of 16 levels, and back."""
     return _rounding([-1.0, -0.3, 0.05, 0.7])
 
 
@@ -134,23 +129,66 @@ def draw_same_text() -> Html:
     )
 
 
-def draw_rulers() -> Html:
-    """Where the marks of a 4-bit whole number and of a 4-bit float lie."""
-    drawing = Drawing(height=44)
-    sizes = [0.5, 1, 1.5, 2, 3, 4, 6]
-    rulers: list[tuple[float, str, list[float], list[float]]] = [
-        (11, "INT4: evenly spaced", [*range(-8, 8)], [-8, -4, 0, 4, 7]),
-        (34, "FP4: closer near zero", [0, *sizes, *(-size for size in sizes)], [*range(-6, 7)]),
-    ]
-    for y, title, marks, labelled in rulers:
-        unit = 46 / -min(marks)
-        drawing.text(2, y - 7, title, align="left", bold=True)
-        _ruler(drawing, y, [50 + unit * mark for mark in marks])
-        for mark in sorted(set(marks) & set(labelled)):
-            drawing.text(50 + unit * mark, y + 5, signed(mark), faint=True)
+def draw_whole_product() -> Html:
+    """One group's dot product, from two rows of whole numbers and their two scales."""
+    inputs, weights, input_scale, weight_scale = [10, 127, -20, 4], [-8, 6, 0, -2], 0.1, 0.125
+    products = [one * other for one, other in zip(inputs, weights, strict=True)]
+    total, drawing = sum(products), Drawing(height=73)
+    result = total * input_scale * weight_scale
+
+    def row(y: float, name: str, numbers: Sequence[float], role: Role) -> Box:
+        texts = [[signed(number) for number in numbers]]
+        return drawing.grid(49, y, 1, 4, role, cell=(12, 6), texts=texts, left=name)
+
+    floats = row(5, "activations", [number * input_scale for number in inputs], HIDDEN)
+    drawing.arrow(floats, row(19, "rounded", inputs, HIDDEN), label=f"÷ {input_scale}")
+    drawing.text(49, 25.5, "×")
+    stored, multiplied = row(32, "weights", weights, WEIGHT), row(44, "products", products, PLAIN)
+    drawing.arrow(stored, multiplied)
+    added = drawing.box(49, 56, f"sum: {total}", PLAIN)
+    scaled = drawing.box(49, 68, f"{total} × {input_scale} × {weight_scale} = {result:g}", HIDDEN)
+    drawing.chain(multiplied, added, scaled)
+    drawing.text(84, 12, "scales", faint=True)
+    for y, scale, role in (19, input_scale, HIDDEN), (32, weight_scale, WEIGHT):
+        drawing.arrow(drawing.box(84, y, str(scale), role, width=14), (97, y), heads=0)
+    drawing.arrow((97, 19), (97, 68), scaled)
     return drawing.finish(
-        alt="Two rulers of the same length. INT4 has 16 evenly spaced marks, from -8 to 7. FP4 has "
-        "marks at 0, and at 0.5, 1, 1.5, 2, 3, 4 and 6 on either side of it."
+        alt=f"Four activations are rounded to {inputs}, with a scale of {input_scale}. They are "
+        f"multiplied by the weights' whole numbers, {weights}, and the products add up to {total}. "
+        f"Only that sum is multiplied by the two scales, which gives {result:g}."
+    )
+
+
+def draw_block() -> Html:
+    """What each bit of the 144 bytes in one of llama.cpp's Q4_K blocks holds."""
+    # For each run of bytes, its fields from the highest bit to the lowest, with their bits.
+    layout = {
+        "0–1": {"the unit of the scales: a float16": 8},
+        "2–3": {"the unit of the offsets: a float16": 8},
+        "4–7": {"scales\n4–7, top": 2, "scales 0–3": 6},
+        "8–11": {"offsets\n4–7, top": 2, "offsets 0–3": 6},
+        "12–15": {"offsets 4–7,\nthe rest": 4, "scales 4–7,\nthe rest": 4},
+    }
+    for run in range(4):
+        halves = {f"group {2 * run + 1}": 4, f"group {2 * run}": 4}
+        layout[f"{16 + 32 * run}–{47 + 32 * run}"] = halves
+    drawing, y = Drawing(height=94), 12.0
+    drawing.text(18, 8, "bytes", align="right", bold=True)
+    drawing.text(59, 3, "the bits of each byte", bold=True)
+    drawing.across(8, {20 + 9.75 * (7.5 - bit): str(bit) for bit in range(8)}, faint=True)
+    for at, (name, fields) in enumerate(layout.items()):
+        height, role = 10 if 2 <= at < 5 else 7, PLAIN if at < 5 else WEIGHT
+        widths, middle = [9.75 * bits for bits in fields.values()], y + height / 2
+        drawing.text(18, middle, name, align="right")
+        drawing.row(20, middle, list(fields), role, width=widths, height=height, gap=0)
+        y += height + (2 if at in (1, 4) else 0)
+    drawing.text(59, 91.5, "a group is 32 whole numbers, 0 to 15", faint=True)
+    return drawing.finish(
+        alt="The 144 bytes of a block. Bytes 0 to 3 are two floats, the units of the scales and of "
+        "the offsets. Bytes 4 to 7 hold scales 0 to 3 in their low six bits, and the top two bits "
+        "of scales 4 to 7. Bytes 8 to 11 do the same for the offsets. Bytes 12 to 15 hold the "
+        "other four bits of scales and offsets 4 to 7. Then come four runs of 32 bytes, each with "
+        "one group's whole numbers in its low halves and the next group's in its high halves."
     )
 
 
@@ -172,6 +210,45 @@ def plot_matrix(weight: Tensor) -> Html:
         alt=f"A histogram with a tall peak at zero and thin tails that reach {largest:.2f}. Beside "
         f"it, each column's largest weight: half of them are under {peaks.median():.2f}.",
     )
+
+
+def plot_activations(importance: Tensor, hidden: Tensor) -> Html:
+    """The `importance` of some inputs, [inputs], over their sizes in a text, [tokens, inputs]."""
+    relative = (importance / importance.median()).float().cpu()
+    first = int(relative.argmax()) // _RUN * _RUN
+    shown, sizes = relative[first : first + _RUN], hidden[:, first : first + _RUN].abs().cpu()
+    figure, (above, below) = new_figure(2, 1, height=4.4, sharex=True)
+    above.bar(range(first, first + len(shown)), shown, color=PURPLE)
+    above.set(title="importance, from the calibration data", ylabel="times the median")
+    edges = first - 0.5, first + len(shown) - 0.5, len(sizes), 0
+    strongest = float(sizes.quantile(0.99))  # Or a single token would make the rest look blank.
+    below.imshow(
+        sizes, cmap="RdPu", vmax=strongest, aspect="auto", extent=edges, interpolation="nearest"
+    )
+    below.set(title="the size of each activation, in another text", ylabel="token")
+    below.set_xlabel(f"input ({len(shown)} of the {len(relative):,})")
+    return finish(
+        figure,
+        alt=f"A bar for the importance of each of {len(shown)} inputs. Most are low, and the "
+        f"highest is {shown.max():.0f} times the median. Below, the activations of another text "
+        "have vertical stripes under the high bars.",
+    )
+
+
+def plot_row_errors(errors: Mapping[str, Tensor], first: int) -> Html:
+    """The typical error in each row of `errors`, [inputs, outputs], counted from input `first`."""
+    figure, axes = new_figure(height=2.8, xlabel="input", ylabel="typical error of its weights")
+    described = []
+    for (name, error), marker in zip(errors.items(), MARKERS, strict=False):
+        typical = error.square().mean(dim=1).sqrt().cpu()
+        axes.plot(range(first, first + len(typical)), typical, marker, label=name)
+        described.append(
+            f"{name}, the median is {typical.median():.4f} and the least is {typical.min():.4f}, "
+            f"at input {first + int(typical.argmin())}"
+        )
+    axes.set_ylim(bottom=0)
+    axes.legend(loc="lower left")
+    return finish(figure, alt=f"The typical error of each input's weights: {'; '.join(described)}.")
 
 
 def plot_divergence(results: Mapping[tuple[int, int | str], tuple[float, float]]) -> Html:

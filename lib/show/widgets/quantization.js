@@ -24,11 +24,11 @@ function rounding({ model, el, data, ui }) {
 
   function drawGroup({ lowest, scale, rounded, weights, start }, y) {
     const [left, right] = [STEP * start, STEP * (start + weights.length)];
-    const marks = Array.from({ length: -2 * lowest }, (_, index) => y((lowest + index) * scale));
-    const apart = Math.abs(marks[1] - marks[0]);  // Crowded marks are fainter, or they hide the weights.
+    const levels = Array.from({ length: -2 * lowest }, (_, index) => y((lowest + index) * scale));
+    const apart = Math.abs(levels[1] - levels[0]);  // Crowded levels are fainter, or they hide the weights.
     return [
-      h("path", { class: "marks", "stroke-width": Math.min(1, apart / 4),
-        d: marks.map((height) => `M${left} ${height}H${right}`).join("") }),
+      h("path", { class: "levels", "stroke-width": Math.min(1, apart / 4),
+        d: levels.map((height) => `M${left} ${height}H${right}`).join("") }),
       start > 0 && h("path", { class: "border", d: `M${left} 0V${HEIGHT}` }),
       weights.map((weight, index) => [
         h("path", { class: "weight", d: `M${x(start + index)} ${y(0)}V${y(weight)}` }),
@@ -45,7 +45,7 @@ function rounding({ model, el, data, ui }) {
     chart,
     h("p", { class: "note" }, `From left to right, rows ${data.first} to ${data.first + count - 1} of column `
       + `${data.column}. A blue bar is a weight, `
-      + "the grey lines are its group's marks, and the orange dot is the mark that it is rounded to."),
+      + "the grey lines are its group's levels, and the orange dot is the level that it is rounded to."),
     summary);
 
   ui.watch(["bits", "group", "stretch"], () => {

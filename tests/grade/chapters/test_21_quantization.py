@@ -16,22 +16,22 @@ def test_sizes():
     )
 
 
-def by_searching_the_marks(weight, bits, group):
+def by_searching_the_levels(weight, bits, group):
     result, half = weight.clone(), 2 ** (bits - 1)
     for column in result.T:
         for run in column.split(group):
-            marks = torch.arange(-half, half) * max(run.tolist(), key=abs) / -half
-            run.copy_(marks[(run[:, None] - marks).abs().argmin(dim=1)])
+            levels = torch.arange(-half, half) * max(run.tolist(), key=abs) / -half
+            run.copy_(levels[(run[:, None] - levels).abs().argmin(dim=1)])
     return result
 
 
 def test_quantize():
     prove(
         "21.quantize",
-        right=[by_searching_the_marks],
+        right=[by_searching_the_levels],
         wrong=[
             ("whole_numbers", Edit("(whole * scales)", "whole")),
-            ("truncated", Edit("marks.round()", "marks.int()")),
+            ("truncated", Edit("steps.round()", "steps.int()")),
             ("sign_lost", Edit("furthest / lowest", "furthest.abs() / -lowest")),
             ("no_clamp", Edit(".clamp(lowest, -lowest - 1)", "")),
             ("whole_column", Edit("(-1, group, ", "(1, -1, ")),

@@ -23,8 +23,8 @@ def _fake_quantize(weight: Tensor, bits: int, group: int, *, slip: str = "") -> 
     groups, lowest = weight.reshape(-1, size, weight.shape[1]), -(2 ** (bits - 1))
     furthest = groups.gather(1, groups.abs().argmax(dim=1, keepdim=True))
     scales = (-furthest.abs() if slip == "sign_lost" else furthest) / lowest
-    marks = groups / (scales if slip == "zero_scale" else torch.where(scales == 0, 1, scales))
-    whole = marks.trunc() if slip == "truncated" else marks.round()
+    steps = groups / (scales if slip == "zero_scale" else torch.where(scales == 0, 1, scales))
+    whole = steps.trunc() if slip == "truncated" else steps.round()
     if slip != "no_clamp":
         whole = whole.clamp(lowest, -lowest - 1)
     return (whole if slip == "whole_numbers" else whole * scales).reshape(weight.shape)
@@ -41,12 +41,12 @@ def _quantize_cases() -> Iterator[Case]:
     yield Case("two columns", torch.tensor([[-8.0, -0.4], [0.7, 0.13]]), 4, 2)
     yield Case("a group of zeros", column(0.0, 0.0, -1.0, 0.3), 4, 2)
     for bits, group in [(2, 4), (3, 8), (4, 16), (8, 4)]:
-        # Each weight lies near a mark, and one in each group on the last, so that nothing ties.
+        # Each weight lies near a level, and one in each group on the last, so that nothing ties.
         half, shape = 2 ** (bits - 1), (16 // group, group, 3)
-        marks = torch.randint(1 - half, half, shape) + 0.8 * (torch.rand(shape) - 0.5)
-        marks[:, int(torch.randint(group, ()))] = -half
+        levels = torch.randint(1 - half, half, shape) + 0.8 * (torch.rand(shape) - 0.5)
+        levels[:, int(torch.randint(group, ()))] = -half
         scales = (0.5 + torch.rand(shape[0], 1, 3)) * torch.randn(shape[0], 1, 3).sign() / half
-        yield Case("a random matrix", (marks * scales).reshape(16, 3), bits, group)
+        yield Case("a random matrix", (levels * scales).reshape(16, 3), bits, group)
 
 
 def _has_nan(case: Case, result: Any) -> bool:
@@ -151,10 +151,10 @@ EXERCISES = [
                 whole_numbers="Those are the whole numbers. Multiply them by their scales, to get "
                 "the weights that they stand for.",
                 truncated="The fractions are cut off, which moves every weight towards zero. "
-                "Round to the nearest mark before any change of type.",
+                "Round to the nearest level before any change of type.",
                 sign_lost="The scale is always positive, so a positive furthest weight meets the "
-                "short end of the ruler. Keep that weight's sign when you work out the scale.",
-                no_clamp="A weight on the short side was rounded to a mark that does not exist. "
+                "short end of the grid. Keep that weight's sign when you work out the scale.",
+                no_clamp="A weight on the short side was rounded to a level that does not exist. "
                 "Four bits hold -8 to 7, so clamp the whole numbers.",
                 whole_column="A whole column shares one scale. Each run of `group` weights in it "
                 "needs its own.",

@@ -9,7 +9,7 @@ QUESTIONS = [
         "A model is quantized from 16 bits to 4. What has happened to its weights?",
         right(
             "They are all still there, but each has been rounded.",
-            "Every matrix keeps its shape. Each weight is now one of 16 multiples of its scale.",
+            "Every matrix keeps its shape. Each weight is now one of its group's 16 levels.",
         ),
         wrong(
             "The least useful three quarters have been removed.",
@@ -36,7 +36,7 @@ QUESTIONS = [
         "3 × 0.5 = 1.5.",
         mistakes={
             3: "That is the whole number that is stored. Reading it back takes one more step.",
-            1: "Find the scale first, and then go to the nearest mark, which may be the one above.",
+            1: "Find the scale first, and then the nearest level, which may be the one above.",
             1.3: "Dequantizing does not undo the rounding. Only multiples of the scale come back.",
         },
     ),
@@ -47,16 +47,16 @@ QUESTIONS = [
         "do to that group at 4 bits?",
         right(
             "It keeps the large weight, and turns the others to zero.",
-            "The large weight lands on the last mark, 8 marks out. The others are then about a "
-            "sixth of a mark from zero, which is their nearest.",
+            "The large weight lands on the last level, 8 steps out. The others are then about a "
+            "sixth of a step from zero, which is their nearest.",
         ),
         wrong(
             "It cuts the large weight down, and keeps the others well.",
-            "That would happen with a fixed ruler. Think about which weight decides the scale.",
+            "That would happen with a fixed grid. Think about which weight decides the scale.",
         ),
         wrong(
             "It changes every weight by about the same percentage.",
-            "That is how floating-point numbers behave. Here the marks are evenly spaced.",
+            "That is how floating-point numbers behave. Here the levels are evenly spaced.",
         ),
         wrong(
             "It gives the large weight more bits than the others get.",
@@ -102,5 +102,46 @@ QUESTIONS = [
         "divergence from the published model over many tokens. That says which version is closer "
         "to the original. To learn whether either is good enough, I would score its answers on "
         "many items of our own task.",
+    ),
+    SingleChoice(
+        "21.importance",
+        "hard",
+        "A matrix is rounded twice, with the same bits and groups. The first copy is closer to the "
+        "published weights, yet the second gives the lower KL divergence. What is likely to be "
+        "true of the second?",
+        right(
+            "Its errors are smaller on the weights that meet large inputs.",
+            "A weight's error is multiplied by its input, and a few inputs are far larger than "
+            "the rest. An importance matrix tells the search which those are.",
+        ),
+        wrong(
+            "Its errors are smaller on the weights that are furthest from zero.",
+            "An error of 0.01 changes the product just as much on a small weight as on a large "
+            "one. Think about what the error is multiplied by.",
+        ),
+        wrong(
+            "It has learned new facts from its calibration data.",
+            "Calibration trains nothing. Even random tokens will do for it.",
+        ),
+        wrong(
+            "Its whole numbers are packed into bytes with less loss.",
+            "Packing loses nothing: the same whole numbers come back, in any layout.",
+        ),
+    ),
+    Numeric(
+        "21.whole_product",
+        "medium",
+        "A group's weights are stored as 3 and -2, with a scale of 0.5 and no offset. Its "
+        "activations are rounded to 100 and 50, with a scale of 0.02. What does the group add to "
+        "the output?",
+        answer=2,
+        tolerance=0.01,
+        explanation="In whole numbers, 3 × 100 - 2 × 50 = 200. Both scales are applied once, to "
+        "that sum: 200 × 0.5 × 0.02 = 2.",
+        mistakes={
+            200: "That is the sum of whole numbers. It still has to be turned into a float.",
+            100: "The activations were divided by a scale too, and it has to be put back.",
+            4: "Check the sign of the second weight, and that you have used both scales.",
+        },
     ),
 ]
