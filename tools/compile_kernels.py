@@ -7,14 +7,14 @@ from lib.model.loading import fastest_backend
 from lib.model.packing import PANEL, Packed
 from lib.model.weights import CHOICES, Storage
 
-HEAD_SIZES = [64, 128]  # SmolLM3's is 128
+NEEDS = [(64, torch.float32, True), (64, torch.bfloat16, True)]
 MATRICES = ["output_weight", "weight_in", "weight_out"]
 
 
 def compile_kernels() -> bool:
     ones, cpu = torch.ones(2, 2 * PANEL), torch.device("cpu")
-    for head_size in HEAD_SIZES:
-        fastest_backend(Storage(cpu, torch.float32), head_size)
+    for needs in NEEDS:
+        fastest_backend(Storage(cpu, torch.float32), *needs)
     for choice in CHOICES:
         for name in MATRICES:
             Storage(cpu, torch.float32, choice).keep(name, ones.bfloat16())

@@ -24,6 +24,7 @@ class Batch:
 
     Attributes:
         starts: where in the row each request's tokens begin, and lastly where the row ends.
+        owners: [tokens], the number of each token's request.
         places: [tokens], each token's position in its own request.
         slots: for each group of layers, [requests, positions]: the slot of each token so far.
     """
@@ -34,6 +35,7 @@ class Batch:
         self.ends = [table.length + count for table, count in zip(tables, counts, strict=True)]
         spans = zip(tables, self.ends, strict=True)
         self.places = numpy.array([at for table, end in spans for at in range(table.length, end)])
+        self.owners = numpy.repeat(numpy.arange(len(counts)), counts)
         self.slots = [self._slots(group) for group in range(len(self.pool.windows))]
         self.for_backend: Any = None  # Whatever it works out once, for all the layers.
         self._recent: list[dict[int, dict[int, Tensor]]] = [defaultdict(dict) for _ in tables]
@@ -75,7 +77,7 @@ class Batch:
         """
         group, index = self.pool.places[layer]
         (new, alike), memory = self._indices[group], self.pool.memory[:, index]
-        memory[0][:, new], memory[1][:, new] = key[0], value[0]
+        memory[0][:, new], memory[1][:, new] = key[0].to(memory), value[0].to(memory)
         mixed = torch.empty_like(query)
         for rows, positions, seen in alike:
             # [kv_heads, requests, keys, head_size] -> [requests, kv_heads, keys, head_size]
@@ -83,7 +85,7 @@ class Batch:
                 memory[:, None, :, seen]
                 if isinstance(seen, slice)
                 else memory[:, :, seen].transpose(1, 2)
-            )
+            ).to(query)
             own = query[0][:, rows].transpose(0, 1)
             result = attention(own, keys, values, query_positions=positions)
             mixed[0][:, rows] = result.transpose(0, 1).to(mixed.dtype)
@@ -96,7 +98,6 @@ class Batch:
         Requests that bring equally many tokens share a call.
         """
         device, size = self.pool.memory.device, self.pool.page_size
-        owners = numpy.repeat(numpy.arange(len(self.counts)), self.counts)
         indices = []
         for group, slots in enumerate(self.slots):
             alike = []
@@ -113,7 +114,7 @@ class Batch:
                 alike.append(
                     (own, at, slice(seen[0, 0], seen[0, -1] + 1) if in_one_piece else read)
                 )
-            indices.append((torch.from_numpy(slots[owners, self.places]).to(device), alike))
+            indices.append((torch.from_numpy(slots[self.owners, self.places]).to(device), alike))
         return indices
 
     def scan(self, layer: int, inputs: Tensor, recurrence: Recurrence) -> Tensor:

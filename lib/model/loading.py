@@ -18,9 +18,10 @@ from lib.model.families import Family, expect, find_family
 from lib.model.gguf import settings as gguf_settings
 from lib.model.gguf.tensors import GgufCheckpoint
 from lib.model.importance import Calibration
+from lib.model.pool import cache_dtype
 from lib.model.sizes import require_room
 from lib.model.transformer import Transformer
-from lib.model.weights import Storage
+from lib.model.weights import Storage, is_rounded
 from lib.support.errors import CourseError
 from lib.support.hub import ModelFiles
 from lib.support.validation import require_whole
@@ -39,15 +40,15 @@ def load_model(files: ModelFiles, storage: Storage, also_end_at: Sequence[int] =
     return model
 
 
-def fastest_backend(storage: Storage, head_size: int) -> Backend:
-    """The backend for a model that is stored in this way. Any compiling happens now."""
+def fastest_backend(storage: Storage, *needs: Any) -> Backend:
+    """The backend for a model that is stored in this way, and has the `needs` of `warm_up`."""
 
     def compile_them() -> None:
         from lib.model.kernels.backend import warm_up
 
-        warm_up(head_size)
+        warm_up(*needs)
 
-    if not (storage.suits_kernels and kernels.prepare(head_size, compile_them)):
+    if not (storage.suits_kernels and kernels.prepare(needs, compile_them)):
         return REFERENCE
     from lib.model.kernels.backend import Kernels
 
@@ -135,7 +136,10 @@ class Loader:
         self._calibration = None
         unfilled = [name for name, weight in model.named_parameters() if weight.is_meta]
         assert not unfilled, f"The family gives no names for {unfilled}."
-        model._fastest = fastest_backend(self._storage, config.head_size)
+        model.rounded = any(map(is_rounded, model.parameters()))
+        model._fastest = fastest_backend(
+            self._storage, config.head_size, cache_dtype(model), bool(config.experts)
+        )
         return model
 
     def _table_and_head(self, config: ModelConfig, table: str, head: str) -> tuple[str, str]:

@@ -23,8 +23,11 @@ _WIDE = "+avx512f" in os.environ.get("NUMBA_CPU_FEATURES", "+avx512f")
 PANEL = 32 if _WIDE and torch.backends.cpu.get_cpu_capability() == "AVX512" else 16
 _AT_A_TIME = 2**18  # Numbers that are converted together: few enough to stay in the cache.
 
-# numba has no 16-bit floats, so it is given their bits, as a type of integer for each kind.
-_AS_BITS = {torch.bfloat16: torch.uint16, torch.float16: torch.int16}
+
+def as_bits(tensor: Tensor) -> Any:
+    """The same memory as a NumPy array. numba has no 16-bit floats, so each gets a type of integer."""
+    stand_ins = {torch.bfloat16: torch.uint16, torch.float16: torch.int16}
+    return tensor.view(stand_ins.get(tensor.dtype, tensor.dtype)).numpy()
 
 
 def in_panels(columns: Tensor) -> Tensor:
@@ -129,8 +132,7 @@ class Packed:
     @cached_property
     def arrays(self) -> list[Any]:
         """The same memory as NumPy arrays, for the kernels. One matrix is a stack of one."""
-        stacks = (each if len(self.shape) == 3 else each[None] for each in self.tensors())
-        return [each.view(_AS_BITS.get(each.dtype, each.dtype)).numpy() for each in stacks]
+        return [as_bits(each if len(self.shape) == 3 else each[None]) for each in self.tensors()]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

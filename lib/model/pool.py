@@ -22,6 +22,12 @@ PAGE_SIZE = 16
 _LEAST_WINDOW = 2  # The last token's page always stays: a recurrent layer goes on from there.
 
 
+def cache_dtype(model: Model) -> torch.dtype:
+    """Rounded weights make a far larger error than 16-bit keys and values do, so those go together."""
+    narrow = getattr(model, "rounded", False) and model.dtype == torch.float32
+    return torch.bfloat16 if narrow else model.dtype
+
+
 class PagePool:
     """Memory for `pages * page_size` tokens in every layer, shared by all requests.
 
@@ -52,7 +58,8 @@ class PagePool:
         ((kv_heads, head_size),) = {state[:2] for state in alike} or {(0, 0)}
         empty = torch.empty(0, dtype=model.dtype, device=model.device)
         # A slot is one token's place. Page p is the `page_size` slots from p * page_size.
-        self.memory = empty.view(2, depth, kv_heads, 0, head_size)  # Keys, and then values.
+        shape = 2, depth, kv_heads, 0, head_size  # Keys, and then values.
+        self.memory = empty.to(cache_dtype(model)).view(shape)
         self.states = {
             layer: empty.view(0, *state.shape)  # [pages, ...]
             for layer, state in model.states.items()
@@ -207,7 +214,7 @@ class PageTable:
     def append(self, stored: Tensor) -> None:
         """Add keys and values that `read` gave, to pages already reserved."""
         end = self.length + stored.shape[3]
-        self.pool.memory[:, :, :, self._slots(self.length, end)] = stored
+        self.pool.memory[:, :, :, self._slots(self.length, end)] = stored.to(self.pool.memory)
         self.length = end
 
     def _slots(self, start: int, end: int) -> list[int]:

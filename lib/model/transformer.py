@@ -45,6 +45,7 @@ class Transformer(Part):
         self.config = config
         self._stages = Stages.defaults(config)
         self._identity = object()  # Replaced while a stage is swapped, so that caches can tell.
+        self.rounded = False  # Whether it was loaded with rounded weights.
         self._fastest: Backend = REFERENCE  # Loading puts the kernels here, where they can run.
 
         self.own_embedding = None if config.tied else new_weight(config.vocab_size, config.width)

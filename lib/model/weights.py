@@ -103,6 +103,11 @@ def linear(hidden: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     return product if bias is None else product + bias
 
 
+def is_rounded(weight: Tensor) -> bool:
+    packed = weight.matrices.packed if isinstance(weight, PackedWeight) else None
+    return packed is not None and packed.is_rounded
+
+
 def stored_bytes(weight: Tensor) -> int:
     """What a weight takes as it is stored. Its `nbytes` is that of its floats."""
     if not (isinstance(weight, PackedWeight) and (packed := weight.matrices.packed)):
@@ -120,7 +125,7 @@ class Loans:
         if not isinstance(value, PackedWeight):
             return value
         # Somebody who chose to round the weights may have no room to keep them all as floats.
-        if value.matrices.packed and value.matrices.packed.is_rounded:
+        if is_rounded(value):
             return value.lend()
         if (key := (value.matrices, value.which, value.transposed)) not in self.held:
             self.held[key] = value.lend()

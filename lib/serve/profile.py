@@ -12,6 +12,7 @@ from lib.clock import now
 from lib.model import Transformer
 from lib.model.layers import Experts, Linear
 from lib.model.passes import serving_backend
+from lib.model.pool import cache_dtype
 from lib.model.weights import stored_bytes
 from lib.serve.batch import engine_for
 from lib.serve.cost import PassCost, attention_cost
@@ -76,7 +77,7 @@ class _Clock:
 
 def _costs(model: Transformer, new: int, cached: int) -> dict[str, PassCost]:
     config, costs = model.config, defaultdict[str, PassCost](lambda: PassCost(0, 0))
-    number = model.dtype.itemsize
+    number = cache_dtype(model).itemsize
     costs["attend"] = attention_cost(config, new, cached, number)
 
     def add(name: str, weight: Tensor, tokens: float, share_read: float = 1) -> None:

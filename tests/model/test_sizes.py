@@ -19,7 +19,7 @@ SETTINGS |= {"tie_word_embeddings": True, "torch_dtype": "bfloat16"}
         (6, "exact", r'needs 6.4 GB.*has 6.0 GB free. With weights="int8" .* needs 3.5 GB'),
         (3, "exact", r'With weights="int4" \(--weights int4\) it needs 2.0 GB'),
         (3, "int8", 'needs 3.5 GB.*With weights="int4"'),
-        (2, "int4", 'Even weights="int4" .* needs 2.0 GB. Choose a smaller model'),
+        (1.9, "int4", 'Even weights="int4" .* needs 2.0 GB. Choose a smaller model'),
         (6.5, "exact", "has no model.safetensors"),
     ],
 )

@@ -17,11 +17,12 @@ from lib.model import kernels
 from lib.model.backend import Backend, Heads, Placement, attend, rotated
 from lib.model.batch import Batch
 from lib.model.kernels import dispatch, elementwise, routes
-from lib.model.kernels.attention import attention_kernel, rotate_and_store
+from lib.model.kernels.attention import attention_kernel
 from lib.model.kernels.compiling import Array, threads
 from lib.model.kernels.dispatch import NOTHING, ONE_MATRIX
 from lib.model.kernels.replay import Recordings, Step, as_array, as_tensor, on_arrays, recording_of
 from lib.model.packed_weight import PackedWeight
+from lib.model.packing import as_bits
 from lib.model.stages.attention import attention
 from lib.model.stages.embedding import embedding
 from lib.model.stages.experts import routing
@@ -33,6 +34,7 @@ from lib.model.weights import linear
 from lib.support.errors import CourseError
 
 _KINDS = {network: kind for kind, network in NETWORKS.items()}
+_NO_ROTATION = numpy.empty((2, 0, 0), numpy.float32)
 
 
 class Kernels(Backend):
@@ -170,36 +172,34 @@ def _attend(stages: Stages, heads: Heads, qkv: Array, placement: Placement) -> A
     layer, query_heads, kv_heads, head_size, scale, window, rotation = heads
     if pages.head_shape != (kv_heads, head_size):  # Nothing in a kernel checks an index.
         raise CourseError("This layer's keys do not have the shape of the model's other layers'.")
-    tokens, (group, index) = len(batch.places), batch.pool.places[layer]
-    stored = pages.keys[index], pages.values[index], batch.slots[group], pages.starts, batch.places
-    qkv = qkv.reshape(tokens, query_heads + 2 * kv_heads, head_size)
-    query = numpy.empty((tokens, query_heads, head_size), numpy.float32)
-    out = numpy.empty(query.shape, numpy.float32)
-    rotate_and_store(qkv, *pages.rotations[rotation], *stored, query)
-    attention_kernel(head_size)(query, *stored, float(scale), window or 2**31, pages.threads, out)
-    return out.reshape(tokens, -1)
+    group, index = batch.pool.places[layer]
+    stored = pages.keys[index], pages.values[index], batch.slots[group], pages.tokens
+    out = numpy.empty((len(qkv), query_heads * head_size), numpy.float32)
+    rule = float(scale), window or 2**31, threads.count
+    pages.kernel(qkv, pages.rotations[rotation], *stored, *rule, out)
+    return out
 
 
 class _Pages:
     """What every layer's attention needs in one pass, as arrays."""
 
     def __init__(self, batch: Batch, placement: Placement) -> None:
-        self.keys, self.values = batch.pool.memory.numpy()  # [layers, kv_heads, slots, head_size]
-        self.head_shape, self.starts = self.keys.shape[1::2], numpy.array(batch.starts)
-        self.threads = torch.get_num_threads()
-        self.rotations: dict[str | None, list[Array]] = {None: [NOTHING, NOTHING]}
+        self.keys, self.values = as_bits(batch.pool.memory)  # [layers, kv_heads, slots, head_size]
+        self.head_shape, self.kernel = self.keys.shape[1::2], attention_kernel(self.keys.shape[3])
+        self.tokens = numpy.array([batch.owners, batch.places])
+        self.rotations: dict[str | None, Array] = {None: _NO_ROTATION}
         for kind, cos_and_sin in placement.rotations.items():
-            self.rotations[kind] = [as_array(each) for each in cos_and_sin]
+            self.rotations[kind] = numpy.array([as_array(each) for each in cos_and_sin])
 
 
-def warm_up(head_size: int) -> None:
+def warm_up(head_size: int, cache_dtype: torch.dtype, experts: bool) -> None:
     """Call each kernel but the product on one token, so that it is compiled or read from disk."""
-    qkv, places = numpy.ones((1, 3, head_size), numpy.float32), numpy.arange(2)
-    row, head = qkv[0, :1], qkv[:, :1].copy()
-    stored = head, head, places[None], places, places
+    qkv, row = (numpy.ones((1, count * head_size), numpy.float32) for count in (3, 1))
+    keys = as_bits(torch.zeros(1, 1, head_size, dtype=cache_dtype, device="cpu"))
+    slots = numpy.zeros((2, 1), numpy.int64)
     elementwise.normalize(row, row[0], 1.0, False, row)
-    rotate_and_store(qkv, NOTHING, NOTHING, *stored, head)
-    routes.combine(row, *routes.choose(row, 1)[1:], 1)
+    if experts:
+        routes.combine(row, *routes.choose(row, 1)[1:], 1)
     with threads:
         elementwise.activate(row, *elementwise.SILU, row)
-        attention_kernel(head_size)(head, *stored, 1.0, 1, 1, head.copy())
+        attention_kernel(head_size)(qkv, _NO_ROTATION, keys, keys, slots, slots, 1.0, 1, 1, row)

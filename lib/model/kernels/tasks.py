@@ -45,16 +45,16 @@ def next_task(counters: Array, thread: int, tasks: int) -> int:
 
 
 @part
-def cut_into_runs(tokens: int, experts: Array, longest: int) -> Array:
-    """[runs, 3]: a matrix of the stack, the first of some tokens that use it, and their number.
+def cut_into_runs(tokens: int, owners: Array, longest: int) -> Array:
+    """[runs, 3]: an owner, the first of some tokens that it has in a row, and their number.
 
-    `experts` names each token's matrix, in order. It is empty if there is only one.
+    `owners` names each token's expert or request. If it is empty, all belong to 0.
     """
     runs, count = numpy.empty((tokens, 3), numpy.int64), 0
     for token in range(tokens):
-        matrix = experts[token] if len(experts) else 0
-        if not count or runs[count - 1, 0] != matrix or runs[count - 1, 2] == longest:
-            runs[count, 0], runs[count, 1], runs[count, 2] = matrix, token, 0
+        owner = owners[token] if len(owners) else 0
+        if not count or runs[count - 1, 0] != owner or runs[count - 1, 2] == longest:
+            runs[count, 0], runs[count, 1], runs[count, 2] = owner, token, 0
             count += 1
         runs[count - 1, 2] += 1
     return runs[:count]

@@ -74,8 +74,15 @@ def read(builder: Any, address: Any, element: Any, lanes: int = LANES) -> Any:
     )
 
 
-def _write(builder: Any, address: Any, vector: Any) -> None:
-    builder.store(vector, builder.bitcast(address, FLOATS.as_pointer()), align=1)
+def _write(builder: Any, address: Any, vector: Any, dtype: Any) -> None:
+    if dtype == types.uint16:  # The nearest bfloat16, and on a tie the even one.
+        bits = builder.bitcast(vector, INTS)
+        odd = builder.and_(builder.lshr(bits, constant(16)), constant(1))
+        rounded = builder.add(bits, builder.add(odd, constant(0x7FFF)))
+        vector = builder.trunc(
+            builder.lshr(rounded, constant(16)), ir.VectorType(ir.IntType(16), LANES)
+        )
+    builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=1)
 
 
 def _widen(builder: Any, address: Any, dtype: Any) -> Any:
@@ -105,28 +112,30 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
-    """Write `LANES` floats from `array[index]` on."""
+    """Write `LANES` numbers from `array[index]` on, in float32 or bfloat16."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        _write(builder, address_of(context, builder, signature, arguments), arguments[2])
+        _write(
+            builder, address_of(context, builder, signature, arguments), arguments[2], array.dtype
+        )
 
     return types.void(array, index, VECTOR), emit
 
 
 @intrinsic
 def load_part(_: Any, array: Any, index: Any, count: Any) -> Any:
-    """As `load` of floats, near the end of a row: lanes past `count` are zero."""
+    """As `load`, near the end of a row: lanes past `count` are zero."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address, count = address_of(context, builder, signature, arguments), arguments[2]
         result, spare = (cgutils.alloca_once(builder, FLOATS) for _ in range(2))
         with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES))) as (whole, part):
             with whole:
-                builder.store(read(builder, address, _FLOAT), result)
+                builder.store(_widen(builder, address, array.dtype), result)
             with part:
                 builder.store(ir.Constant(FLOATS, None), spare)
-                cgutils.raw_memcpy(builder, spare, address, count, 4)
-                builder.store(builder.load(spare), result)
+                cgutils.raw_memcpy(builder, spare, address, count, array.dtype.bitwidth // 8)
+                builder.store(_widen(builder, spare, array.dtype), result)
         return builder.load(result)
 
     return VECTOR(array, index, types.intp), emit
@@ -141,10 +150,10 @@ def store_part(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
         spare = cgutils.alloca_once(builder, FLOATS)
         with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES))) as (whole, part):
             with whole:
-                _write(builder, address, arguments[3])
+                _write(builder, address, arguments[3], array.dtype)
             with part:
-                builder.store(arguments[3], spare)
-                cgutils.raw_memcpy(builder, address, spare, count, 4)
+                _write(builder, spare, arguments[3], array.dtype)
+                cgutils.raw_memcpy(builder, address, spare, count, array.dtype.bitwidth // 8)
 
     return types.void(array, index, types.intp, VECTOR), emit
 
@@ -225,6 +234,31 @@ def total(_: Any, vector: Any) -> Any:
     return types.float32(VECTOR), lambda _, builder, __, given: fold(
         builder, given[0], builder.fadd
     )
+
+
+@intrinsic
+def totals(_: Any, rows: Any) -> Any:
+    """The `total` of each row of [LANES, LANES]. Adding them up together takes far fewer steps."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start, lanes = context.make_array(rows)(context, builder, arguments[0]).data, LANES // 2
+        halves = [
+            read(builder, builder.gep(start, [INT(at * lanes)]), _FLOAT, lanes)
+            for at in range(2 * LANES)
+        ]
+        sums, results = [*map(builder.fadd, halves[::2], halves[1::2])], []
+        for left in (sums[:lanes], sums[lanes:]):
+            while width := len(left) // 2:  # Two vectors become one, each with half as many lanes.
+                low = [lane - width + lanes if lane & width else lane for lane in range(lanes)]
+                both = low, [lane + width for lane in low]
+                pairs = zip(left[:width], left[width:], strict=True)
+                left = [
+                    builder.fadd(*(pick(builder, *pair, half) for half in both)) for pair in pairs
+                ]
+            results += left
+        return pick(builder, results[0], results[1], range(LANES))
+
+    return VECTOR(rows), emit
 
 
 @intrinsic

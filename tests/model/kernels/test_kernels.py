@@ -10,6 +10,7 @@ from torch.testing import assert_close
 
 from lib import model
 from lib.model.kernels import attention, elementwise
+from lib.model.packing import as_bits
 from tests.model.kernels.matrices import normal
 
 
@@ -31,38 +32,63 @@ def test_norms_and_bends(width):
         assert_close(out, bend(hidden) * -hidden, equal_nan=True)
 
 
-@pytest.mark.parametrize("size", [8, 64, 72])
-@settings(max_examples=25)
+@pytest.mark.parametrize(
+    ("size", "dtype"),
+    [(8, torch.float32), (64, torch.bfloat16), (72, torch.float32), (10, torch.bfloat16)],
+)
+@settings(max_examples=25, deadline=None)
 @given(
-    lengths=st.lists(st.integers(0, 150), min_size=1, max_size=3),
+    lengths=st.lists(st.integers(0, 300), min_size=1, max_size=3),
     seq=st.integers(1, 20),
     share=st.integers(1, 4),
     window=st.none() | st.integers(1, 100),
     threads=st.integers(1, 5),
 )
-def test_attention_over_scattered_slots(size, lengths, seq, share, window, threads):
+def test_attention_over_scattered_slots(size, dtype, lengths, seq, share, window, threads):
     batch, heads, longest = len(lengths), 2 * share, max(lengths) + seq
     order = torch.randperm(batch * longest, generator=torch.Generator().manual_seed(0))
     slots, positions = (
         order.view(batch, longest),
         torch.tensor(lengths)[:, None] + torch.arange(seq),
     )
-    keys, values = normal(2, 2, batch * longest, size)
+    keys, values = normal(2, 2, batch * longest, size).to(dtype)
     qkv, angles = normal(batch, seq, heads + 4, size, seed=1), model.rope_angles(positions, size)
     cos, sin = angles.cos(), angles.sin()
     query, key = model.rope(qkv[:, :, :-2].transpose(1, 2), cos[:, None], sin[:, None]).split(
         [heads, 2], 1
     )
 
-    out, rows = torch.empty(batch * seq, heads, size), qkv.flatten(0, 1).clone().numpy()
-    starts, turned = torch.arange(batch + 1) * seq, numpy.empty(out.shape, numpy.float32)
-    stored = [each.numpy() for each in (keys, values, slots, starts, positions.flatten())]
-    turns = cos.flatten(0, 1).numpy(), sin.flatten(0, 1).numpy()
-    attention.rotate_and_store(rows, *turns, *stored, turned)
-    attention.attention_kernel(size)(turned, *stored, 0.3, window or 2**31, threads, out.numpy())
+    requests = torch.arange(batch).repeat_interleave(seq)
+    tokens, turns = (
+        torch.stack([requests, positions.flatten()]),
+        torch.stack([cos, sin]).flatten(1, 2),
+    )
 
-    assert_close(keys[:, slots.gather(1, positions)], key.transpose(0, 1))
-    assert torch.equal(values[:, slots.gather(1, positions)], qkv[:, :, -2:].permute(2, 0, 1, 3))
-    seen = (each[:, slots].transpose(0, 1) for each in (keys, values))
+    def attend(chosen, threads):
+        given = (
+            qkv.flatten(2).flatten(0, 1)[chosen],
+            turns[:, chosen],
+            keys,
+            values,
+            slots,
+            tokens[:, chosen],
+        )
+        out, kernel = torch.empty(len(given[0]), heads * size), attention.attention_kernel(size)
+        kernel(
+            *(as_bits(each.contiguous()) for each in given),
+            0.3,
+            window or 2**31,
+            threads,
+            out.numpy(),
+        )
+        return out
+
+    out = attend(slice(None), threads)
+    assert_close(keys[:, slots.gather(1, positions)], key.transpose(0, 1).to(dtype))
+    written = qkv[:, :, -2:].permute(2, 0, 1, 3).to(dtype)
+    assert torch.equal(values[:, slots.gather(1, positions)], written)
+    seen = (each[:, slots].transpose(0, 1).float() for each in (keys, values))
     expected = model.attention(query, *seen, query_positions=positions, scale=0.3, window=window)
-    assert_close(out, expected.transpose(1, 2).flatten(0, 1))
+    assert_close(out, expected.transpose(1, 2).flatten(2).flatten(0, 1))
+    for token in range(len(out)):
+        assert torch.equal(attend([token], 1)[0], out[token])
