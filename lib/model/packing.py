@@ -54,19 +54,20 @@ def pack(columns: Tensor, convert: Callable[[Tensor, int], list[Tensor]]) -> lis
     for index, matrix in enumerate(columns if stack else [columns]):
         for first in range(0, panels, step):
             parts = convert(matrix[first * PANEL : (first + step) * PANEL], index)
-            wholes = wholes or [_room((*stack, panels), part) for part in parts]
+            wholes = wholes or [
+                room((*stack, panels, *part.shape[1:]), part.dtype) for part in parts
+            ]
             for whole, part in zip(wholes, parts, strict=True):
                 (whole[index] if stack else whole)[first : first + step] = part
     return wholes
 
 
-def _room(leading: tuple[int, ...], like: Tensor) -> Tensor:
-    """NumPy asks Linux for huge pages, which are quicker to fill and to read. PyTorch does not."""
-    shape = (*leading, *like.shape[1:])
-    size = math.prod(shape) * like.itemsize
+def room(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    """An empty tensor. NumPy asks Linux for huge pages, which are quicker to fill and to read."""
+    size = math.prod(shape) * dtype.itemsize
     memory = numpy.empty(size + 64, numpy.uint8)
     start = -memory.ctypes.data % 64  # So that no vector lies across two cache lines.
-    return torch.from_numpy(memory[start : start + size]).view(like.dtype).view(shape)
+    return torch.from_numpy(memory[start : start + size]).view(dtype).view(shape)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -119,8 +120,8 @@ class Packed:
         step = max(1, 4 * _AT_A_TIME // (len(out) * PANEL)) if out.is_cpu else len(self.numbers)
         for first in range(0, len(self.numbers), step):
             floats = self._changed(itemgetter(slice(first, first + step)))._floats()
-            room = out[:, first * PANEL : (first + step) * PANEL]
-            room.copy_(floats.transpose(0, 1).flatten(1)[:, : room.shape[1]])
+            place = out[:, first * PANEL : (first + step) * PANEL]
+            place.copy_(floats.transpose(0, 1).flatten(1)[:, : place.shape[1]])
         return out
 
     def columns(self, indices: Tensor, dtype: torch.dtype) -> Tensor:

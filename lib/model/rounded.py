@@ -40,20 +40,6 @@ def fields(bits: int, quads: int, quad: int) -> list[Field]:
     return found
 
 
-def squeeze(quads: Tensor, format: Format) -> Tensor:
-    """Quads with a byte for each number, [panels, inputs / 4, PANEL], as `Rounded.numbers`."""
-    count = format.group // 4
-    quads = quads.unflatten(1, (-1, count))
-    if format.bits == 8:
-        return quads
-    words = quads.new_zeros(*quads.shape[:2], count * format.bits // 8, quads.shape[-1])
-    for quad in range(count):
-        for word, shift, mask, place in fields(format.bits, count, quad):
-            field = quads[:, :, quad] if format.bits == 4 else quads[:, :, quad] >> place & mask
-            words[:, :, word].add_(field, alpha=1 << shift)
-    return words
-
-
 @dataclass(frozen=True, eq=False)
 class Rounded(Packed):
     # Its `numbers` are int32, [..., panels, groups, words, PANEL].

@@ -1,12 +1,15 @@
 """Chooses the whole numbers and scales for `int8` and `int4`. Chapter 21 explains how."""
 
+from functools import cache
+
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from lib.model import kernels
 from lib.model.packing import in_panels, pack
-from lib.model.rounded import Format, Rounded, squeeze
+from lib.model.repacking import Bits, Layout, repack
+from lib.model.rounded import Format, Rounded
 
 GROUP = 32
 BITS_FOR_SCALES = 16 / GROUP  # For each weight: a bfloat16 scale, or an int8 scale and offset.
@@ -32,10 +35,14 @@ def round_matrix(values: Tensor, bits: int, importance: Tensor | None = None) ->
         else:
             signed, *scales = quantize(_in_groups(columns), bits)
             numbers = signed.view(torch.uint8).add_(2 ** (bits - 1))
-        quads = in_panels(numbers.flatten(1).view(torch.int32)).contiguous()
-        return [squeeze(quads, format), *map(in_panels, scales)]
+        return [*repack(numbers.flatten(1), _a_byte_each(bits)), *map(in_panels, scales)]
 
     return Rounded(tuple(values.shape), *pack(values.mT, convert), format=format)
+
+
+@cache
+def _a_byte_each(bits: int) -> Layout:
+    return Layout(GROUP, GROUP, Format(bits), lambda i: [Bits(i, 0, bits)])
 
 
 def _in_groups(rows: Tensor) -> Tensor:

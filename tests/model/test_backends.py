@@ -18,7 +18,7 @@ from torch.nn.utils import parametrize, prune
 from lib import CourseError, Pipeline
 from lib.grade.checker.tiny import tiny_tokenizer
 from lib.model import gated_feed_forward, kernels
-from lib.model.kernels import backend, elementwise, products
+from lib.model.kernels import backend, dispatch, elementwise
 from lib.model.packed_weight import PackedWeight
 from lib.serve import Engine, PagePool, PageTable, forward_batch
 from tests.model.saving import FAMILIES, load, on_kernels, save
@@ -88,10 +88,10 @@ def test_a_swap_or_a_hook_leaves_the_rest_to_the_kernels(tmp_path, monkeypatch):
     save(tmp_path, settings=FAMILIES["llama3"][1] | {"vocab_size": 270})
     pipe, calls = Pipeline(tiny_tokenizer(), load(tmp_path)), Counter()
     for module, name in (
-        (products, "multiply"),
+        (dispatch, "product_by"),
         (elementwise, "normalize"),
         (elementwise, "activate"),
-        (backend, "rotate_and_store"),
+        (backend, "attention_kernel"),
     ):
         kernel = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *a, k=kernel, n=name: calls.update([n]) or k(*a))
@@ -100,14 +100,14 @@ def test_a_swap_or_a_hook_leaves_the_rest_to_the_kernels(tmp_path, monkeypatch):
         calls.clear()
         with pipe.using(**{name: STAGES[name][0] for name in stages}):
             pipe.generate(PROMPT, max_new_tokens=1)
-        return Counter(multiply=9, normalize=5, activate=2, rotate_and_store=2) - calls
+        return Counter(product_by=9, normalize=5, activate=2, attention_kernel=1) - calls
 
     def replayed():
         return [bool(pipe.model._fastest._recordings._of[each].steps) for each in pipe.model.blocks]
 
     assert lost() == lost(rope=1) == lost(sampling=1) == {} and replayed() == [True, True]
-    assert lost(norm=1) == {"normalize": 5} and lost(attention=1) == {"rotate_and_store": 2}
-    assert lost(feed_forward=1) == {"multiply": 4, "activate": 2} and replayed() == [True, True]
+    assert lost(norm=1) == {"normalize": 5} and lost(attention=1) == {"attention_kernel": 1}
+    assert lost(feed_forward=1) == {"product_by": 4, "activate": 2} and replayed() == [True, True]
     with pipe.model.blocks[0].attention.qkv.register_forward_hook(lambda *_: None):
         assert lost() == {} and replayed() == [False, True]
     assert lost() == {} and replayed() == [True, True]

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
+from lib.model import kernels
 from lib.model.blocks import KINDS, Blocks
 from lib.model.packing import Packed, SideBySide
 from lib.model.rounding import GROUP, quantize, round_matrix
@@ -58,6 +59,14 @@ def test_a_gguf_tensor_keeps_every_weight_and_nearly_its_size(kind, stack):
     assert torch.equal(packed.unpack(torch.float32).mT, torch.from_numpy(expected))
     assert torch.equal(blocks.floats(), torch.from_numpy(expected))
     assert sum(each.nbytes for each in packed.tensors()) < 1.03 * blocks.rows.nbytes
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_without_the_kernels_blocks_are_moved_to_the_same_places(kind, monkeypatch):
+    blocks = random_blocks(kind, 2, 37, 512)
+    expected = blocks.packed().tensors()
+    monkeypatch.setattr(kernels, "_state", {"failed": True})
+    assert all(map(torch.equal, blocks.packed().tensors(), expected))
 
 
 def test_parts_of_different_kinds_read_as_one_matrix():

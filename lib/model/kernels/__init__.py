@@ -101,3 +101,16 @@ def search(groups: Tensor, importance: Tensor, top: int) -> list[Tensor]:
 
     with compiling.threads:
         return [*map(torch.from_numpy, fitting.fit(groups.numpy(), importance.numpy(), top))]
+
+
+def move_bits(blocks: Tensor, moves: Tensor, start: int, out: Tensor) -> bool:
+    """`moving.move_bits`, on tensors. It does nothing, and says so, if the kernels cannot run."""
+
+    def run(count: int) -> bool:
+        from lib.model.kernels import compiling, moving
+
+        with compiling.threads:
+            moving.move_bits(blocks.numpy(), moves.numpy(), start, out[:count].numpy())
+        return True
+
+    return prepare(("move", out.dtype), lambda: run(0)) and run(len(out))

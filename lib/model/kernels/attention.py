@@ -19,7 +19,8 @@ from lib.model.kernels.tasks import cut_into_runs, new_counters, next_task
 from lib.model.kernels.vectors import (
     LANES,
     exp,
-    largest,
+    larger,
+    largest_of_fours,
     load,
     load_part,
     prefetch,
@@ -28,26 +29,25 @@ from lib.model.kernels.vectors import (
     spread,
     store,
     store_part,
-    total,
-    totals,
+    store_totals,
 )
 
-RUN = 16  # Tokens that share each tile of keys while it is in the first cache.
-# One token with few key heads would leave threads idle, so each head's keys are dealt out to two
-# tasks, a stretch at a time. Their results are merged as two tiles' would be.
-PARTS, STRETCH = 2, 64
+TILE = 64  # Keys.
+RUN = 16  # Tokens that share each tile while it is in the first cache.
+# One token with few key heads would leave threads idle, so a head's tiles are dealt out to two
+# tasks. Their results are merged as two tiles' would be.
+PARTS = 2
+_SCORES = 4 * TILE // LANES  # The vectors that four queries' scores fill.
 
 
 def attention_kernel(head_size: int) -> Any:
-    return _attention_kernel(-(-head_size // LANES))
+    """A head of a usual size gets a kernel of its own, in which the short loops are unrolled."""
+    return _attention_kernel(0 if head_size % LANES else head_size)
 
 
 @cache
-def _attention_kernel(vectors: int) -> Any:
-    """For heads of so many vectors. With that a constant, the short loops are unrolled."""
-    tile_vectors = LANES * vectors
-
-    @kernel(parallel=True, name=str(vectors))
+def _attention_kernel(fixed_size: int) -> Any:
+    @kernel(parallel=True, name=str(fixed_size))
     def attend(
         qkv: Array,
         rotation: Array,
@@ -68,28 +68,28 @@ def _attention_kernel(vectors: int) -> Any:
             out: [tokens, heads * head_size]
         """
         (requests, positions), (kv_heads, _, size) = (tokens[0], tokens[1]), keys.shape
-        heads = out.shape[1] // size
+        heads, padded = out.shape[1] // size, size + -size % LANES
         if qkv.shape != (len(positions), (heads + 2 * kv_heads) * size):
             raise ValueError("The shapes do not fit.")  # Nothing below checks an index.
-        queries = numpy.empty((len(qkv), heads + kv_heads, vectors * LANES), numpy.float32)
-        _rotate_and_store(qkv, rotation, keys, values, slots, requests, positions, queries)
+        queries = numpy.empty((len(qkv), heads + kv_heads, padded), numpy.float32)
+        _rotate_and_store(qkv, rotation, keys, values, slots, requests, positions, scale, queries)
 
         # For each part: the weighted sum of values, and the highest score and the sum of weights.
-        mixed = numpy.empty((len(qkv), heads, PARTS, vectors * LANES), numpy.float32)
+        mixed = numpy.empty((len(qkv), heads, PARTS, padded), numpy.float32)
         softmax = numpy.empty((len(qkv), heads, PARTS, 2), numpy.float32)
         runs, counters = cut_into_runs(len(qkv), requests, RUN), new_counters(threads)
         share, tasks = heads // kv_heads, kv_heads * len(runs) * PARTS
         for thread in prange(threads):
-            tiles = scratch(tile_vectors), scratch(tile_vectors), scratch(LANES), scratch(1)
+            state = numpy.empty((RUN * share // 4, 2, LANES), numpy.float32)
             for _ in range(tasks):
                 task = next_task(counters, thread, tasks)
                 if task < 0:
                     break
                 kv_head, run = divmod(task // PARTS, len(runs))
                 own, first, count = slots[runs[run, 0]], runs[run, 1], runs[run, 2]
-                rows = first, first + count, kv_head * share, (kv_head + 1) * share, task % PARTS
-                stored, rule = (keys[kv_head], values[kv_head], own), (scale, window, vectors)
-                _one_task(queries, positions, rows, stored, rule, tiles, mixed, softmax)
+                rows = first, count * share, kv_head * share, share, task % PARTS
+                stored = keys[kv_head], values[kv_head], own, fixed_size or size
+                _one_task(queries, positions, rows, stored, window, state, mixed, softmax)
         _merge(mixed, softmax, size, out)
 
     return attend
@@ -104,16 +104,19 @@ def _rotate_and_store(
     slots: Array,
     requests: Array,
     positions: Array,
+    scale: float,
     turned: Array,
 ) -> None:
-    """`turned` gets the queries and keys, [tokens, their heads, head_size filled up with zeros]."""
+    """`turned` gets the scaled queries and the keys, [tokens, heads, whole vectors]."""
     (kv_heads, _, size), pairs = keys.shape, rotation.shape[2]
     both = turned.shape[1]
     for token in range(len(qkv)):
         for head in range(both):
             for column in range(0, size, LANES):
                 given = load_part(qkv, (token, head * size + column), size - column)
-                store(turned, (token, head, column), given)
+                store(
+                    turned, (token, head, column), given * (scale if head < both - kv_heads else 1)
+                )
             for pair in range(0, pairs, LANES):
                 left, first, second = pairs - pair, (token, head, pair), (token, head, pairs + pair)
                 x, y = load_part(turned, first, left), load_part(turned, second, left)
@@ -136,80 +139,112 @@ def _one_task(
     positions: Array,
     rows: Any,
     stored: Any,
-    rule: Any,
-    tiles: Any,
+    window: int,
+    state: Array,
     mixed: Array,
     softmax: Array,
 ) -> None:
-    """Some consecutive tokens of one request, in the query heads that share one key head."""
-    (first, end, first_head, end_head, which), (scale, window, vectors) = rows, rule
-    (keys, values, slots), (key_tile, value_tile, products, weights) = stored, tiles
-    for token in range(first, end):
-        for head in range(first_head, end_head):
-            softmax[token, head, which, 0], softmax[token, head, which, 1] = -1e38, 0
-            for vector in range(vectors):
-                store(mixed, (token, head, which, vector * LANES), splat(0))
+    """Some consecutive tokens of one request, in the query heads that share one key head.
 
-    oldest, newest = max(0, positions[first] - window + 1), positions[end - 1]
-    for tile in range(oldest - oldest % LANES, newest + 1, LANES):
-        if tile // STRETCH % PARTS != which:
-            continue
-        ahead = LANES if (tile + LANES) % STRETCH else LANES + (PARTS - 1) * STRETCH
-        for position in range(max(tile, oldest), min(tile + LANES, newest + 1)):
-            slot, next_slot = slots[position], slots[min(position + ahead, newest)]
-            for vector in range(vectors):
-                row, column = ((position - tile) * vectors + vector, 0), vector * LANES
-                store(key_tile, row, load_part(keys, (slot, column), keys.shape[1] - column))
-                store(value_tile, row, load_part(values, (slot, column), keys.shape[1] - column))
-                prefetch(keys, (next_slot, column))
-                prefetch(values, (next_slot, column))
+    Queries go four at a time, so that each key and value that is read serves all four. Their
+    scores alternate in the lanes, and so do their highest scores and sums of weights in `state`.
+    """
+    first, count, first_head, share, which = rows
+    scores = scratch(_SCORES)
 
-        for token in range(first, end):
-            low = max(0, positions[token] - window + 1 - tile)
-            high = min(LANES, positions[token] + 1 - tile)
-            for head in range(first_head, end_head if low < high else 0):
-                _score(queries[token, head], key_tile, low, high, vectors, products)
-                scores = totals(products) * scale
-                before = softmax[token, head, which, 0]
-                highest = max(before, largest(scores))
-                kept = numpy.exp(before - highest) if highest > before else numpy.float32(1)
-                store(weights, (0, 0), exp(scores - highest))
-                so_far = softmax[token, head, which, 1] * kept + total(load(weights, (0, 0)))
-                softmax[token, head, which, 0], softmax[token, head, which, 1] = highest, so_far
-                _mix(weights, value_tile, low, high, vectors, kept, mixed[token, head, which])
+    def query(row: int) -> tuple[int, int]:  # To make up a four, the last is done again.
+        token, head = divmod(min(row, count - 1), share)
+        return first + token, first_head + head
+
+    for row in range(count):
+        store(state, (row // 4, 0, 0), splat(-1e38))
+        store(state, (row // 4, 1, 0), splat(0))
+        for column in range(0, stored[3], LANES):
+            store(mixed, query(row) + (which, column), splat(0))
+
+    oldest, newest = max(0, positions[first] - window + 1), positions[query(count)[0]]
+    for tile in range(which * TILE, newest + 1, PARTS * TILE):
+        for row in range(0, count if tile + TILE > oldest else 0, 4):
+            four = query(row), query(row + 1), query(row + 2), query(row + 3)
+            low = max(tile, positions[four[0][0]] - window + 1)
+            seen = tile, low, min(tile + TILE, positions[four[3][0]] + 1)
+            _score(queries, four, stored, seen, scores)
+            for lane in range(4):  # The mask.
+                position = positions[four[lane][0]] - tile
+                for key in range(min(TILE, position - window + 1)):
+                    scores[0, 4 * key + lane] = -math.inf
+                for key in range(max(0, position + 1), TILE):
+                    scores[0, 4 * key + lane] = -math.inf
+
+            highest = before = load(state, (row // 4, 0, 0))
+            for vector in range(_SCORES):
+                highest = larger(highest, load(scores, (vector, 0)))
+            highest = largest_of_fours(highest)
+            kept = exp(before - highest)
+            total = load(state, (row // 4, 1, 0)) * kept
+            for vector in range(_SCORES):
+                weights = exp(load(scores, (vector, 0)) - highest)
+                store(scores, (vector, 0), weights)
+                total += weights
+            store(state, (row // 4, 0, 0), highest)
+            store(state, (row // 4, 1, 0), total)
+            _mix(scores, kept, four, which, stored, seen, newest, mixed)
+
+    for row in range(count):
+        place, total_weight = query(row) + (which,), numpy.float32(0)
+        for lane in range(row % 4, LANES, 4):
+            total_weight += state[row // 4, 1, lane]
+        softmax[place + (0,)], softmax[place + (1,)] = state[row // 4, 0, row % 4], total_weight
 
 
 @part
-def _score(query: Array, keys: Array, low: int, high: int, vectors: int, products: Array) -> None:
-    """For each key of a tile, a vector whose total is its score. Hidden keys get minus infinity."""
-    for key in range(low, high):
-        sums = load(query, (0,)) * load(keys, (key * vectors, 0))
-        for vector in range(1, vectors):
-            sums += load(query, (vector * LANES,)) * load(keys, (key * vectors + vector, 0))
-        store(products, (key, 0), sums)
-    for key in range(low):
-        store(products, (key, 0), splat(-math.inf))
-    for key in range(high, LANES):
-        store(products, (key, 0), splat(-math.inf))
+def _score(queries: Array, four: Any, stored: Any, seen: Any, scores: Array) -> None:
+    (keys, values, slots, size), (tile, low, high) = stored, seen
+    for position in range(low, high):
+        a = b = c = d = splat(0)
+        for column in range(0, size, LANES):
+            prefetch(values, (slots[numpy.uint64(position)], column))
+            key = load_part(keys, (slots[numpy.uint64(position)], column), size - column)
+            a += key * load(queries, four[0] + (column,))
+            b += key * load(queries, four[1] + (column,))
+            c += key * load(queries, four[2] + (column,))
+            d += key * load(queries, four[3] + (column,))
+        store_totals(scores, (0, 4 * (position - tile)), a, b, c, d)
 
 
 @part
 def _mix(
-    weights: Array, values: Array, low: int, high: int, vectors: int, kept: float, out: Array
+    weights: Array,
+    kept: Any,
+    four: Any,
+    which: int,
+    stored: Any,
+    seen: Any,
+    newest: int,
+    mixed: Array,
 ) -> None:
-    """Scale `out` by `kept`, and add a tile's weighted values."""
-    # An addition must wait for the last to the same sum, so four sums are kept going at once: two
-    # vectors of the head, each for every other key. An odd vector out is simply done twice.
-    for left in range(0, vectors, 2):
-        right = min(left + 1, vectors - 1)
-        a, b = load(out, (left * LANES,)) * kept, load(out, (right * LANES,)) * kept
-        c = d = splat(0)
-        for key in range(low, high):
-            weight, row = spread(weights, (0, key)), key * vectors
-            a, c = c, a + weight * load(values, (row + left, 0))
-            b, d = d, b + weight * load(values, (row + right, 0))
-        store(out, (left * LANES,), a + c)
-        store(out, (right * LANES,), b + d)
+    """Scale four queries' sums by `kept`, and add a tile's weighted values."""
+    (keys, values, slots, size), (tile, low, high), factors = stored, seen, scratch(1)
+    store(factors, (0, 0), kept)
+    for column in range(0, size, LANES):
+        a = load(mixed, four[0] + (which, column)) * factors[0, 0]
+        b = load(mixed, four[1] + (which, column)) * factors[0, 1]
+        c = load(mixed, four[2] + (which, column)) * factors[0, 2]
+        d = load(mixed, four[3] + (which, column)) * factors[0, 3]
+        for position in range(low, high):
+            prefetch(keys, (slots[numpy.uint64(min(position + PARTS * TILE, newest))], column))
+            value, first = (
+                load_part(values, (slots[numpy.uint64(position)], column), size - column),
+                4 * (position - tile),
+            )
+            a += value * spread(weights, (0, first))
+            b += value * spread(weights, (0, first + 1))
+            c += value * spread(weights, (0, first + 2))
+            d += value * spread(weights, (0, first + 3))
+        store(mixed, four[0] + (which, column), a)
+        store(mixed, four[1] + (which, column), b)
+        store(mixed, four[2] + (which, column), c)
+        store(mixed, four[3] + (which, column), d)
 
 
 @part

@@ -8,6 +8,7 @@ dictionary, in the compiler's language, LLVM. You can read them knowing only the
 import math
 import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from llvmlite import binding, ir
@@ -217,11 +218,12 @@ def spread(_: Any, array: Any, index: Any) -> Any:
     return VECTOR(array, index), emit
 
 
-def fold(builder: Any, vector: Any, combine: Any) -> Any:
-    while (lanes := vector.type.count) > 1:
+def fold(builder: Any, vector: Any, combine: Any, until: int = 1) -> Any:
+    """Combine a vector's two halves, again and again, until so many lanes are left."""
+    while (lanes := vector.type.count) > until:
         halves = (range(lanes // 2), range(lanes // 2, lanes))
         vector = combine(*(pick(builder, vector, vector, half) for half in halves))
-    return builder.extract_element(vector, INT(0))
+    return vector if until > 1 else builder.extract_element(vector, INT(0))
 
 
 def _larger(builder: Any, first: Any, second: Any) -> Any:
@@ -229,36 +231,40 @@ def _larger(builder: Any, first: Any, second: Any) -> Any:
 
 
 @intrinsic
-def total(_: Any, vector: Any) -> Any:
-    """The sum of the lanes."""
-    return types.float32(VECTOR), lambda _, builder, __, given: fold(
-        builder, given[0], builder.fadd
-    )
+def store_totals(_: Any, array: Any, index: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Write the sum of the lanes of each of four vectors. Done together, that takes fewer steps."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = LANES // 2
+        sums = [fold(builder, each, builder.fadd, lanes) for each in arguments[2:]]
+        for width in (1, 2):  # Two vectors become one, in which they take turns in the lanes.
+            low = [lane - width + lanes if lane & width else lane for lane in range(lanes)]
+            both, pairs = (
+                (low, [lane + width for lane in low]),
+                zip(sums[::2], sums[1::2], strict=True),
+            )
+            sums = [builder.fadd(*(pick(builder, *pair, half) for half in both)) for pair in pairs]
+        address = address_of(context, builder, signature, arguments)
+        _write(builder, address, fold(builder, sums[0], builder.fadd, 4), array.dtype)
+
+    return types.void(array, index, a, b, c, d), emit
 
 
 @intrinsic
-def totals(_: Any, rows: Any) -> Any:
-    """The `total` of each row of [LANES, LANES]. Adding them up together takes far fewer steps."""
+def larger(_: Any, first: Any, second: Any) -> Any:
+    """In each lane, the larger of two."""
+    return VECTOR(VECTOR, VECTOR), lambda _, builder, __, given: _larger(builder, *given)
+
+
+@intrinsic
+def largest_of_fours(_: Any, vector: Any) -> Any:
+    """In lanes 0, 4, 8 and so on, the largest of those lanes. Likewise from lanes 1, 2 and 3."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        start, lanes = context.make_array(rows)(context, builder, arguments[0]).data, LANES // 2
-        halves = [
-            read(builder, builder.gep(start, [INT(at * lanes)]), _FLOAT, lanes)
-            for at in range(2 * LANES)
-        ]
-        sums, results = [*map(builder.fadd, halves[::2], halves[1::2])], []
-        for left in (sums[:lanes], sums[lanes:]):
-            while width := len(left) // 2:  # Two vectors become one, each with half as many lanes.
-                low = [lane - width + lanes if lane & width else lane for lane in range(lanes)]
-                both = low, [lane + width for lane in low]
-                pairs = zip(left[:width], left[width:], strict=True)
-                left = [
-                    builder.fadd(*(pick(builder, *pair, half) for half in both)) for pair in pairs
-                ]
-            results += left
-        return pick(builder, results[0], results[1], range(LANES))
+        four = fold(builder, arguments[0], partial(_larger, builder), 4)
+        return pick(builder, four, four, [lane % 4 for lane in range(LANES)])
 
-    return VECTOR(rows), emit
+    return VECTOR(VECTOR), emit
 
 
 @intrinsic
@@ -266,14 +272,14 @@ def largest(_: Any, vector: Any) -> Any:
     """The largest of the lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return fold(builder, arguments[0], lambda *halves: _larger(builder, *halves))
+        return fold(builder, arguments[0], partial(_larger, builder))
 
     return types.float32(VECTOR), emit
 
 
 @intrinsic
 def exp(_: Any, vector: Any) -> Any:
-    """e to the power of each lane, to float32's precision between -60 and 60, and level beyond."""
+    """e to the power of each lane, to float32's precision from -60 to 60. Below it is 0."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def floats(number: float) -> Any:
@@ -296,7 +302,10 @@ def exp(_: Any, vector: Any) -> Any:
         exponent = builder.shl(
             builder.add(builder.bitcast(rounded, INTS), constant(127)), constant(23)
         )
-        return builder.fmul(series, builder.bitcast(exponent, FLOATS))
+        result = builder.fmul(series, builder.bitcast(exponent, FLOATS))
+        return builder.select(
+            builder.fcmp_ordered("<", arguments[0], floats(-60)), floats(0), result
+        )
 
     return VECTOR(VECTOR), emit
 
