@@ -25,7 +25,7 @@ _AT_A_TIME = 2**18  # Numbers that are converted together: few enough to stay in
 
 
 def as_bits(tensor: Tensor) -> Any:
-    """The same memory as a NumPy array. numba has no 16-bit floats, so each gets a type of integer."""
+    """The same memory in NumPy. numba has no 16-bit floats, so each gets a type of integer."""
     stand_ins = {torch.bfloat16: torch.uint16, torch.float16: torch.int16}
     return tensor.view(stand_ins.get(tensor.dtype, tensor.dtype)).numpy()
 

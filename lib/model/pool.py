@@ -23,7 +23,7 @@ _LEAST_WINDOW = 2  # The last token's page always stays: a recurrent layer goes 
 
 
 def cache_dtype(model: Model) -> torch.dtype:
-    """Rounded weights make a far larger error than 16-bit keys and values do, so those go together."""
+    """Rounded weights get keys and values of 16 bits, which add little to their error."""
     narrow = getattr(model, "rounded", False) and model.dtype == torch.float32
     return torch.bfloat16 if narrow else model.dtype
 

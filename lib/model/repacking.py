@@ -18,11 +18,11 @@ from lib.model.rounded import Format, fields
 
 
 class Bits(NamedTuple):
-    """So many bits in a row, from some bit of some byte on."""
+    """`width` bits in a row, from bit `first` of some byte on."""
 
     byte: int
     first: int
-    count: int
+    width: int
 
 
 Where = Callable[[int], list[Bits]]  # The parts of a block's i-th number, the lowest first.

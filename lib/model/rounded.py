@@ -5,7 +5,7 @@ for each group. Processors multiply bytes four at a time, so four rows' numbers 
 together, as a *quad* in one 32-bit word. Narrower numbers put several quads in the same word.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
@@ -45,17 +45,17 @@ class Rounded(Packed):
     # Its `numbers` are int32, [..., panels, groups, words, PANEL].
     scales: Tensor  # [..., panels, groups, 1, PANEL], or 2 with the offsets.
     block_scales: Tensor | None = None  # The same for blocks, if the format has them.
-    format: Format = Format(8)
+    format: Format = field(kw_only=True)
 
     is_rounded = True
 
     def _floats(self) -> Tensor:
         bits, group, offsets, block = self.format
-        quads = [
-            sum((self.numbers[..., w, :] >> shift & mask) << place for w, shift, mask, place in own)
-            for own in (fields(bits, group // 4, quad) for quad in range(group // 4))
-        ]
-        numbers = torch.stack(quads, dim=-2)[..., None].view(torch.uint8).mT.flatten(-3, -2)
+        quads = self.numbers.new_zeros(*self.numbers.shape[:-2], group // 4, self.numbers.shape[-1])
+        for quad in range(group // 4):
+            for word, shift, mask, place in fields(bits, group // 4, quad):
+                quads[..., quad, :] |= (self.numbers[..., word, :] >> shift & mask) << place
+        numbers = quads[..., None].view(torch.uint8).mT.flatten(-3, -2)  # [..., group, PANEL]
         scales = self.scales.float()
         if self.block_scales is not None:
             groups = scales.shape[-3]

@@ -64,9 +64,9 @@ def test_a_gguf_tensor_keeps_every_weight_and_nearly_its_size(kind, stack):
 @pytest.mark.parametrize("kind", KINDS)
 def test_without_the_kernels_blocks_are_moved_to_the_same_places(kind, monkeypatch):
     blocks = random_blocks(kind, 2, 37, 512)
-    expected = blocks.packed().tensors()
+    expected = blocks.floats()
     monkeypatch.setattr(kernels, "_state", {"failed": True})
-    assert all(map(torch.equal, blocks.packed().tensors(), expected))
+    assert torch.equal(blocks.packed().unpack(torch.float32).mT, expected)
 
 
 def test_parts_of_different_kinds_read_as_one_matrix():
