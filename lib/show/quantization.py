@@ -17,13 +17,18 @@ _RUN = 128  # So many inputs fit across the rounding explorer, or a plot.
 _CANDIDATES = 4
 
 
+def _levels(drawing: Drawing, y: float, places: list[float]) -> None:
+    look = {"color": STEP.colour, "linewidth": 1}
+    drawing.axes.hlines(y, min(places), max(places), **look)
+    drawing.axes.vlines(places, y - 1.3, y + 1.3, **look)
+
+
 def _rounding(weights: list[float]) -> Html:
     """`weights` are four, in ascending order, and the first is the furthest from zero."""
     scale, drawing = weights[0] / -8, Drawing(height=53)
     wholes = [round(weight / scale) for weight in weights]
     places = {level: 21 + 5.1 * (level + 8) for level in range(-8, 8)}
-    drawing.axes.hlines(24, places[-8], places[7], color=STEP.colour, linewidth=1)
-    drawing.axes.vlines(list(places.values()), 22.7, 25.3, color=STEP.colour, linewidth=1)
+    _levels(drawing, 24, list(places.values()))
     for level, x in places.items():
         if level in wholes or level % 2 == 0:
             drawing.text(x, 29, signed(level), bold=level in wholes, faint=level not in wholes)
@@ -189,6 +194,26 @@ def draw_block() -> Html:
         "of scales 4 to 7. Bytes 8 to 11 do the same for the offsets. Bytes 12 to 15 hold the "
         "other four bits of scales and offsets 4 to 7. Then come four runs of 32 bytes, each with "
         "one group's whole numbers in its low halves and the next group's in its high halves."
+    )
+
+
+def draw_rulers() -> Html:
+    """Where the levels of a 4-bit whole number and of a 4-bit float lie."""
+    drawing = Drawing(height=44)
+    sizes = [0.5, 1, 1.5, 2, 3, 4, 6]
+    grids: list[tuple[float, str, list[float], list[float]]] = [
+        (11, "INT4: evenly spaced", [*range(-8, 8)], [-8, -4, 0, 4, 7]),
+        (34, "FP4: closer near zero", [0, *sizes, *(-size for size in sizes)], [*range(-6, 7)]),
+    ]
+    for y, title, levels, labelled in grids:
+        unit = 46 / -min(levels)
+        drawing.text(2, y - 7, title, align="left", bold=True)
+        _levels(drawing, y, [50 + unit * level for level in levels])
+        for level in sorted(set(levels) & set(labelled)):
+            drawing.text(50 + unit * level, y + 5, signed(level), faint=True)
+    return drawing.finish(
+        alt="Two grids of the same length. INT4 has 16 evenly spaced levels, from -8 to 7. FP4 has "
+        "levels at 0, and at 0.5, 1, 1.5, 2, 3, 4 and 6 on either side of it."
     )
 
 
