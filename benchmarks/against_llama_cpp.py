@@ -216,7 +216,7 @@ def speeds(case: Case, works: list[str], record: dict[str, Any]) -> None:
                 record.setdefault("milliseconds", {})[case.weights] = {
                     name: round(1000 * median(each), 2) for name, each in medians.items()
                 }
-        if "prefill" in works:
+        if "prefill" in works:  # Here flash attention is clearly quicker, and a turn is long.
             prefill = runs("prefill", case.prompt(workloads.PREFILL), flash=["on"])
             report_speed(case, "prefill", take_turns(options.rounds, prefill))
         if "context" in works:
