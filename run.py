@@ -18,6 +18,7 @@ python run.py gradescope NN          build a Gradescope autograder for a chapter
 python run.py test [NOTEBOOK...]     run every check; --quick is short and needs no network
 python run.py refresh [NOTEBOOK...]  run notebooks and store their outputs
 python run.py rehearse [NOTEBOOK...] run notebooks with Colab's Python and versions
+python run.py arm                    run the kernels' tests on emulated Arm processors
 
 Put --help after a verb to see its options.
 """
@@ -40,6 +41,7 @@ TOOLS = {
     "test": "tools.suite",
     "refresh": "tools.authoring.refresh",
     "rehearse": "tools.colab.rehearse",
+    "arm": "tools.arm",
 }
 
 
