@@ -15,7 +15,8 @@ from lib.support.errors import CourseError
 from lib.support.gguf.parts import part_names
 
 TAGGED = re.compile(r"([\w.-]+/[\w.-]+):([\w.-]+)")
-FORMAT_ADVICE = "Choose a file in Q8_0, Q6_K, Q5_K_M, Q5_0, Q4_K_M, Q4_0, F16, BF16 or F32."
+# Not Q5_K_M, since a small model's holds Q5_1.
+FORMAT_ADVICE = "Choose a file in Q4_K_M, Q4_0, Q5_0, Q6_K, Q8_0, F16, BF16 or F32."
 
 # What is published beside a model, and llama.cpp passes over.
 _BESIDE = re.compile(r"imatrix|mmproj|mtp-|dflash-|eagle3-|dspark-")

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from lib import Pipeline, Tokenizer
+from lib import CourseError, Pipeline, Tokenizer
 from lib.model.loading import read_config
 from lib.model.passes import run_pass
 from lib.support.hub import COURSE_MODELS, DEFAULT_MODEL, ModelFiles
@@ -180,6 +180,10 @@ def test_published_vocabularies_give_the_ids_that_llama_cpp_records(path):
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 def test_a_real_model_has_its_own_config_and_ids_and_the_logits_of_llama_cpp(path):
     """Each file is named after one of the course's models, as SmolLM3-3B-Q4_K_M.gguf is."""
+    if any(tensor.kind == "Q5_1" for tensor in ModelFiles(path).gguf.tensors.values()):
+        with pytest.raises(CourseError, match="number format Q5_1"):  # A narrow model's Q5_K_M.
+            Pipeline.load(path)
+        return
     [name] = [name for name in COURSE_MODELS if name.endswith("/" + path.stem.rpartition("-")[0])]
     assert read_config(ModelFiles(path))[0] == read_config(ModelFiles(name))[0]
     ours, original = Tokenizer.load(path), Tokenizer.load(name)
@@ -192,10 +196,8 @@ def test_a_real_model_has_its_own_config_and_ids_and_the_logits_of_llama_cpp(pat
     token_ids = ours.encode((ROOT / "chapters/teaching.md").read_text("utf-8"))[:64]
     theirs, logits = their_logits(path, token_ids), our_logits(path, token_ids)
     print(f"\n{path.stem}: KL {(gap := divergence(theirs, logits)):.1e}")
-    if read_config(ModelFiles(path))[0].experts:  # As above, so we ask whose error the gap is.
+    if gap > 1e-2:  # Then it must be llama.cpp that has strayed further.
         exact = unrounded_logits(path, token_ids)
         errors = divergence(exact, logits), divergence(exact, theirs)
         print("from exact {:.1e} and {:.1e}".format(*errors))
-        assert gap < 3e-2 and errors[0] < 1e-2
-    else:
-        assert gap < 1e-2
+        assert errors[0] < 1e-2 and errors[0] < errors[1] < 3e-2
