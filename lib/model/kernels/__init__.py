@@ -15,7 +15,7 @@ from torch import Tensor
 
 from lib.model.packing import AnyPacked, SideBySide
 
-COMPILING = "Compiling kernels for this processor. It takes a few seconds, once."
+COMPILING = "Compiling kernels for this processor. It takes up to half a minute, once."
 
 _state = {"failed": False, "announced": False}
 _compiled: set[object] = set()

@@ -17,6 +17,7 @@ from lib.model.kernels.vectors import (
     load,
     load_part,
     prefetch,
+    read_ahead,
     scratch,
     splat,
     spread,
@@ -28,7 +29,6 @@ TILE = 6  # Tokens whose sums stay in the registers together: they take 12 of AV
 TOKENS = 96  # Tokens in one task, and rows of a panel in one block. Both stay in the first cache.
 BLOCK = 64
 MANY = 32
-AHEAD = 64  # Rows. The processor fetches ahead by itself, but not past the end of a 4 kB page.
 
 
 @kernel(parallel=True)
@@ -120,7 +120,10 @@ def _tile(
     s0 = s1 = s2 = s3 = s4 = s5 = splat(0)
     for row in range(rows):
         weight, column = load(source, (top + row, 0)), start + row
-        prefetch(weights, (column + AHEAD, 0))
+        if count < TILE and weights.flags.c_contiguous:
+            read_ahead(weights, (column, 0))
+        else:  # There is arithmetic enough to hide the wait, or the rows lie far apart.
+            prefetch(weights, (column + BLOCK, 0))
         s0 += weight * spread(hidden, (t0, column))
         if count > 1:
             s1 += weight * spread(hidden, (t1, column))

@@ -16,11 +16,19 @@ from lib.model.kernels.compiling import Array, kernel, part
 from lib.model.kernels.integers import dot, round_group, taken_off, unpack
 from lib.model.kernels.products import check_shapes, write_out
 from lib.model.kernels.tasks import cut_into_runs, new_counters, next_task
-from lib.model.kernels.vectors import LANES, load, prefetch, scratch, splat, spread, store
+from lib.model.kernels.vectors import (
+    LANES,
+    load,
+    prefetch,
+    read_ahead,
+    scratch,
+    splat,
+    spread,
+    store,
+)
 from lib.model.rounded import Format
 
 TOKENS = 4096 // LANES  # In one task. Their sums take 16 kB, and stay in the first cache.
-AHEAD = 1024 // LANES  # Words. A processor fetches ahead by itself, but only within a 4 kB page.
 
 
 @cache
@@ -71,7 +79,7 @@ def kernels_for(format: Format) -> tuple[Any, Any]:
                     store(sums, (token, 0), splat(0))
                 for group in range(groups):
                     for word in range(bits * size // 32):
-                        prefetch(numbers, (matrix, panel, group, word + AHEAD, 0))
+                        read_ahead(numbers, (matrix, panel, group, word, 0))
                     weights = unpack(numbers, (matrix, panel, group, 0, 0), bits, size)
                     scale, offset = _scales(
                         scales, block_scales, matrix, panel, group, offsets, block, zero

@@ -7,7 +7,7 @@ dictionary, in the compiler's language, LLVM. You can read them knowing only the
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -159,22 +159,46 @@ def store_part(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
     return types.void(array, index, types.intp, VECTOR), emit
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start fetching what `load` would read, without waiting. It may lie past the array's end."""
-    size = LANES * array.dtype.bitwidth // 8
+def _prefetcher(array: Any, index: Any, target: Callable[[Any, Any], Any]) -> Any:
+    """For each line of 64 bytes that `load` would read, start fetching the one at its `target`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(
-            address_of(context, builder, signature, arguments), cgutils.voidptr_t
-        )
+        start = builder.ptrtoint(address_of(context, builder, signature, arguments), cgutils.intp_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT, INT, INT])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for offset in range(0, size, 64):  # Memory moves in lines of 64 bytes.
-            line = builder.gep(address, [INT(offset)])
+        for offset in range(0, LANES * array.dtype.bitwidth // 8, 64):
+            line = builder.inttoptr(
+                target(builder, builder.add(start, start.type(offset))), cgutils.voidptr_t
+            )
             builder.call(function, [line, INT(0), INT(3), INT(1)])  # Data, to read, and soon.
 
     return types.void(array, index), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start fetching what `load` would read, without waiting. It may lie past the array's end."""
+    return _prefetcher(array, index, lambda _, address: address)
+
+
+@intrinsic
+def read_ahead(_: Any, array: Any, index: Any) -> Any:
+    """For a loop that reads memory in order, and has come to `array[index]`: fetch some more.
+
+    Memory gives more when several 4 kB pages are read at once. So while the loop goes through four
+    pages one by one, this takes lines from the next four in turn.
+    """
+
+    def target(builder: Any, address: Any) -> Any:
+        def bits(value: Any, mask: int) -> Any:
+            return builder.and_(value, address.type(mask))
+
+        window = builder.add(bits(address, -16384), address.type(16384))
+        page = builder.shl(bits(address, 3 * 64), address.type(6))
+        line = builder.lshr(bits(address, 63 * 256), address.type(2))
+        return builder.add(window, builder.or_(page, line))
+
+    return _prefetcher(array, index, target)
 
 
 @intrinsic(prefer_literal=True)
