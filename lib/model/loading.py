@@ -19,7 +19,7 @@ from lib.model.gguf import settings as gguf_settings
 from lib.model.gguf.tensors import GgufCheckpoint
 from lib.model.importance import Calibration
 from lib.model.pool import cache_dtype
-from lib.model.sizes import require_room
+from lib.model.sizes import require_room, return_freed_memory
 from lib.model.transformer import Transformer
 from lib.model.weights import Storage, is_rounded
 from lib.support.errors import CourseError
@@ -189,6 +189,8 @@ class Loader:
         if is_matrix and any(isinstance(part, Blocks) for part in stored):
             return self._fill_rounded(module, ours, theirs, stored)
         parts = [part.floats() if isinstance(part, Blocks) else part for part in stored]
+        if parts[1:]:  # Joining them is the peak.
+            return_freed_memory()
         try:
             joined = parts[0] if len(parts) == 1 else torch.cat(parts, dim=-2 if transposed else -1)
             values = joined.mT if transposed else joined

@@ -8,6 +8,7 @@ the same with whole numbers.
 import dataclasses
 import math
 import os
+import threading
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from operator import itemgetter
@@ -62,12 +63,26 @@ def pack(columns: Tensor, convert: Callable[[Tensor, int], list[Tensor]]) -> lis
     return wholes
 
 
-def room(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    """An empty tensor. NumPy asks Linux for huge pages, which are quicker to fill and to read."""
-    size = math.prod(shape) * dtype.itemsize
-    memory = numpy.empty(size + 64, numpy.uint8)
-    start = -memory.ctypes.data % 64  # So that no vector lies across two cache lines.
-    return torch.from_numpy(memory[start : start + size]).view(dtype).view(shape)
+class _Room:
+    """`room(shape, dtype)` is an empty tensor for weights, cut from a large array.
+
+    For those NumPy asks Linux for huge pages, which are quicker to read.
+    """
+
+    def __init__(self) -> None:
+        self._left, self._lock = numpy.empty(0, numpy.uint8), threading.Lock()
+
+    def __call__(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+        size = math.prod(shape) * dtype.itemsize
+        with self._lock:
+            if len(self._left) < size + 64:
+                self._left = numpy.empty(max(size + 64, 2**27), numpy.uint8)
+            memory, self._left = numpy.split(self._left, [size + 64])
+        start = -memory.ctypes.data % 64  # So that no vector lies across two cache lines.
+        return torch.from_numpy(memory[start : start + size]).view(dtype).view(shape)
+
+
+room = _Room()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -38,8 +38,8 @@ class Layout(NamedTuple):
     signed: bool = False  # Whether 8-bit numbers run from -128, and not from 0.
 
 
-def repack(rows: Tensor, layout: Layout) -> list[Tensor]:
-    """The tensors of a `Rounded`, from the bytes [..., outputs, blocks * size]."""
+def repack(rows: Tensor, layout: Layout, new: Callable[..., Tensor] = room) -> list[Tensor]:
+    """The tensors of a `Rounded`, from the bytes [..., outputs, blocks * size], in `new` ones."""
     *stack, outputs, size = rows.shape
     blocks, tensors = rows.reshape(-1, outputs, size // layout.size, layout.size).contiguous(), []
     for moves, dtype, per_group in _tables(layout):
@@ -51,7 +51,7 @@ def repack(rows: Tensor, layout: Layout) -> list[Tensor]:
             PANEL,
         )
         whole = {1: torch.int8, 2: torch.int16, 4: torch.int32}[dtype.itemsize]
-        out = room(shape, whole)
+        out = new(shape, dtype=whole)
         start = ~0x7F7F7F7F if layout.signed and whole == torch.int32 else 0  # That adds 128.
         if not kernels.move_bits(blocks, moves, start, out):
             out.fill_(start)

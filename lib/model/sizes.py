@@ -1,7 +1,9 @@
 """Whether a model will fit in memory, worked out from its settings before any weight is fetched."""
 
+import ctypes
 import dataclasses
 import math
+import platform
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -76,6 +78,12 @@ def _gguf_needs(tensors: Mapping[str, Stored], storage: Storage) -> float:
         else:
             needed += tensor.size
     return needed
+
+
+def return_freed_memory() -> None:
+    """Linux's C library keeps what loading has freed, which on a 3B model comes to 0.4 GB."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def free_memory(device: torch.device) -> int:

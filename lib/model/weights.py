@@ -9,6 +9,7 @@ time, goes through `linear`. A matrix that is kept in fewer bytes is laid out by
 from dataclasses import dataclass
 from itertools import groupby
 
+import numpy
 import torch
 from torch import Tensor, nn
 
@@ -61,9 +62,12 @@ class Storage:
             return self.keep(name, joined if name == "own_embedding" else joined.mT)
         packs: list[Packed] = []
         for kind, alike in groupby(parts, key=lambda part: getattr(part, "kind", None)):
-            rows = [part.rows if isinstance(part, Blocks) else part for part in alike]
-            joined = torch.cat(rows, dim=-2) if rows[1:] else rows[0]
-            packs.append(Blocks(kind, joined).packed() if kind else Packed.of(joined.mT))
+            if not kind:
+                packs += [Packed.of(part.mT) for part in alike if isinstance(part, Tensor)]
+                continue
+            rows = [part.rows.numpy() for part in alike if isinstance(part, Blocks)]
+            joined = numpy.concatenate(rows, axis=-2) if rows[1:] else rows[0]
+            packs.append(Blocks(kind, torch.from_numpy(joined)).packed())
         return self._as_weight(name, SideBySide(packs) if packs[1:] else packs[0])
 
     def _as_weight(self, name: str, packed: AnyPacked) -> Tensor:

@@ -159,7 +159,9 @@ class Engine:
             scored.append(1 + len(guessed) if count >= scheduler.unread(request) else 0)
 
         start = now(self._model.device)
-        all_logits = forward_batch(self._model, tables, new_ids, last=scored).split(scored)
+        all_logits = forward_batch(self._model, tables, new_ids, last=scored).split_with_sizes(
+            scored
+        )
         seconds = now(self._model.device) - start
 
         deltas = {}

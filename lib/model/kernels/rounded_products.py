@@ -130,4 +130,4 @@ def _scales(
     if not offsets:
         return scale, scale * zero
     offset = load(scales, (matrix, panel, group, 1, 0))
-    return scale, offset * load(block_scales, (matrix, panel, owner, 1, 0))
+    return scale, offset * load(block_scales, (matrix, panel, owner, 1, 0)) if block else offset
