@@ -20,11 +20,8 @@ from tools import ROOT
 
 CACHE = Path.home() / ".cache" / "life-of-a-prompt" / "arm"
 SYSTEM, LIBRARIES, PYTHON = CACHE / "system", CACHE / "libraries", CACHE / "python"
-# LLVM would look for the features in /proc/cpuinfo, which under qemu describes the real processor.
-PROCESSORS = {
-    "neoverse-n1": "+neon,+fp-armv8,+fullfp16,+dotprod",  # A dot product but no i8mm, like an M1.
-    "cortex-a53": "+neon,+fp-armv8",  # Neither, so it gets the plain kernel.
-}
+# With the instructions that each should get. The first has no i8mm, like an M1.
+PROCESSORS = {"neoverse-n1": "Arm", "cortex-a53": "plain"}
 PROGRAMS = {
     "qemu-aarch64": "qemu-user",
     "apt-get": "apt",
@@ -97,8 +94,10 @@ def passes_on(processor: str, arguments: list[str]) -> bool:
         "PYTHONHOME": str(SYSTEM / "usr"),
         "PYTHONPATH": os.pathsep.join([str(ROOT), str(LIBRARIES)]),
         "PYTHONNOUSERSITE": "1",
+        # Under qemu, /proc/cpuinfo describes the real processor. So LLVM is given only a name.
         "NUMBA_CPU_NAME": processor,
-        "NUMBA_CPU_FEATURES": PROCESSORS[processor],
+        "NUMBA_CPU_FEATURES": "",
+        "EXPECTED_INSTRUCTIONS": PROCESSORS[processor],
         "NUMBA_CACHE_DIR": str(CACHE / "kernels" / processor),
     }
     # The tests in `testpaths` run unless an argument names others.

@@ -38,6 +38,7 @@ RUN = 16  # Tokens that share each tile while it is in the first cache.
 # tasks. Their results are merged as two tiles' would be.
 PARTS = 2
 _SCORES = 4 * TILE // LANES  # The vectors that four queries' scores fill.
+_at = numpy.uint64  # Such an index is not tested for being negative.
 
 
 def attention_kernel(head_size: int) -> Any:
@@ -112,11 +113,10 @@ def _rotate_and_store(
     both = turned.shape[1]
     for token in range(len(qkv)):
         for head in range(both):
+            factor = scale if head < both - kv_heads else 1
             for column in range(0, size, LANES):
                 given = load_part(qkv, (token, head * size + column), size - column)
-                store(
-                    turned, (token, head, column), given * (scale if head < both - kv_heads else 1)
-                )
+                store(turned, (token, head, column), given * factor)
             for pair in range(0, pairs, LANES):
                 left, first, second = pairs - pair, (token, head, pair), (token, head, pairs + pair)
                 x, y = load_part(turned, first, left), load_part(turned, second, left)
@@ -150,7 +150,7 @@ def _one_task(
     scores alternate in the lanes, and so do their highest scores and sums of weights in `state`.
     """
     first, count, first_head, share, which = rows
-    scores = scratch(_SCORES)
+    scores = scratch(_SCORES)  # Key k's score for the i-th of four queries is number 4 * k + i.
 
     def query(row: int) -> tuple[int, int]:  # To make up a four, the last is done again.
         token, head = divmod(min(row, count - 1), share)
@@ -201,10 +201,11 @@ def _one_task(
 def _score(queries: Array, four: Any, stored: Any, seen: Any, scores: Array) -> None:
     (keys, values, slots, size), (tile, low, high) = stored, seen
     for position in range(low, high):
+        slot = slots[_at(position)]
         a = b = c = d = splat(0)
         for column in range(0, size, LANES):
-            prefetch(values, (slots[numpy.uint64(position)], column))
-            key = load_part(keys, (slots[numpy.uint64(position)], column), size - column)
+            prefetch(values, (slot, column))
+            key = load_part(keys, (slot, column), size - column)
             a += key * load(queries, four[0] + (column,))
             b += key * load(queries, four[1] + (column,))
             c += key * load(queries, four[2] + (column,))
@@ -232,11 +233,9 @@ def _mix(
         c = load(mixed, four[2] + (which, column)) * factors[0, 2]
         d = load(mixed, four[3] + (which, column)) * factors[0, 3]
         for position in range(low, high):
-            prefetch(keys, (slots[numpy.uint64(min(position + PARTS * TILE, newest))], column))
-            value, first = (
-                load_part(values, (slots[numpy.uint64(position)], column), size - column),
-                4 * (position - tile),
-            )
+            slot, next_slot = slots[_at(position)], slots[_at(min(position + PARTS * TILE, newest))]
+            prefetch(keys, (next_slot, column))
+            value, first = load_part(values, (slot, column), size - column), 4 * (position - tile)
             a += value * spread(weights, (0, first))
             b += value * spread(weights, (0, first + 1))
             c += value * spread(weights, (0, first + 2))

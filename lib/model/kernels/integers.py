@@ -13,8 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from lib.model.kernels.processor import FEATURES
 from lib.model.kernels.vectors import (
-    FEATURES,
     FLOATS,
     INT,
     INTS,
@@ -31,7 +31,7 @@ from lib.model.rounded import fields
 _BYTE, _SHORT = ir.IntType(8), ir.IntType(16)
 _KINDS = {"avx512vnni": "VNNI", "avxvnni": "VNNI", "avx2": "AVX2", "dotprod": "Arm"}
 INSTRUCTIONS = next((kind for feature, kind in _KINDS.items() if feature in FEATURES), "plain")
-_WIDE = LANES >= 16 and "avx512bw" in FEATURES
+_WIDE = "avx512bw" in FEATURES
 _REGISTER = 4 if INSTRUCTIONS in ("Arm", "plain") else 16 if _WIDE else 8  # In lanes.
 
 

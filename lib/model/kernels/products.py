@@ -120,10 +120,10 @@ def _tile(
     s0 = s1 = s2 = s3 = s4 = s5 = splat(0)
     for row in range(rows):
         weight, column = load(source, (top + row, 0)), start + row
-        if count < TILE and weights.flags.c_contiguous:
+        if count == TILE or not weights.flags.c_contiguous:
+            prefetch(weights, (column + BLOCK, 0))  # Arithmetic hides the wait, or rows lie apart.
+        elif column * LANES * weights.itemsize % 256 == 0:
             read_ahead(weights, (column, 0))
-        else:  # There is arithmetic enough to hide the wait, or the rows lie far apart.
-            prefetch(weights, (column + BLOCK, 0))
         s0 += weight * spread(hidden, (t0, column))
         if count > 1:
             s1 += weight * spread(hidden, (t1, column))

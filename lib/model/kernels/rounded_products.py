@@ -59,6 +59,23 @@ def kernels_for(format: Format) -> tuple[Any, Any]:
                 step, total = round_group(hidden, (token, group * size), size, whole, place)
                 steps[group, token, 0], steps[group, token, 1] = step, step * total
 
+        def one_panel(matrix: int, panel: int, first: int, count: int, sums: Array) -> None:
+            for token in range(count):
+                store(sums, (token, 0), splat(0))
+            for group in range(groups):
+                for word in range(0, bits * size // 32, 64 // LANES):
+                    read_ahead(numbers, (matrix, panel, group, word, 0))
+                weights = unpack(numbers, (matrix, panel, group, 0, 0), bits, size)
+                scale, offset = _scales(
+                    scales, block_scales, matrix, panel, group, offsets, block, zero
+                )
+                for token in range(count):
+                    step = spread(steps, (group, first + token, 0))
+                    total = spread(steps, (group, first + token, 1))
+                    product = dot(weights, whole, (group, first + token, 0))
+                    so_far = load(sums, (token, 0)) + product * (scale * step)
+                    store(sums, (token, 0), so_far - offset * total)
+
         if tokens <= 8:  # Waking the other threads would take longer than the work.
             for token in range(tokens):
                 round_token(token)
@@ -75,21 +92,10 @@ def kernels_for(format: Format) -> tuple[Any, Any]:
                     break
                 run, panel = divmod(task, panels)
                 matrix, first, count = runs[run, 0], runs[run, 1], runs[run, 2]
-                for token in range(count):
-                    store(sums, (token, 0), splat(0))
-                for group in range(groups):
-                    for word in range(bits * size // 32):
-                        read_ahead(numbers, (matrix, panel, group, word, 0))
-                    weights = unpack(numbers, (matrix, panel, group, 0, 0), bits, size)
-                    scale, offset = _scales(
-                        scales, block_scales, matrix, panel, group, offsets, block, zero
-                    )
-                    for token in range(count):
-                        step = spread(steps, (group, first + token, 0))
-                        total = spread(steps, (group, first + token, 1))
-                        product = dot(weights, whole, (group, first + token, 0))
-                        so_far = load(sums, (token, 0)) + product * (scale * step)
-                        store(sums, (token, 0), so_far - offset * total)
+                if count == 1:  # A constant, so that the compiler can drop the loop over tokens.
+                    one_panel(matrix, panel, first, 1, sums)
+                else:
+                    one_panel(matrix, panel, first, count, sums)
                 write_out(sums, first, count, panel, onto, out)
 
     @kernel(name=name)

@@ -7,21 +7,19 @@ dictionary, in the compiler's language, LLVM. You can read them knowing only the
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from llvmlite import binding, ir
-from numba import config, types
+from llvmlite import ir
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from lib.model.kernels.processor import FEATURES
 from lib.model.packing import PANEL
 
 LANES = PANEL
-_FLAGS = config.CPU_FEATURES  # What numba compiles for: the processor, unless it is told otherwise.
-_FLAGS = binding.get_host_cpu_features().flatten() if _FLAGS is None else _FLAGS
-FEATURES = {flag[1:] for flag in _FLAGS.split(",") if flag.startswith("+")}
 _FUSE = ("contract",)  # Lets a product and the sum after it become one instruction.
 _FLOAT, INT = ir.FloatType(), ir.IntType(32)
 FLOATS, INTS = ir.VectorType(_FLOAT, LANES), ir.VectorType(INT, LANES)
@@ -159,46 +157,40 @@ def store_part(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
     return types.void(array, index, types.intp, VECTOR), emit
 
 
-def _prefetcher(array: Any, index: Any, target: Callable[[Any, Any], Any]) -> Any:
-    """For each line of 64 bytes that `load` would read, start fetching the one at its `target`."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        start = builder.ptrtoint(address_of(context, builder, signature, arguments), cgutils.intp_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT, INT, INT])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for offset in range(0, LANES * array.dtype.bitwidth // 8, 64):
-            line = builder.inttoptr(
-                target(builder, builder.add(start, start.type(offset))), cgutils.voidptr_t
-            )
-            builder.call(function, [line, INT(0), INT(3), INT(1)])  # Data, to read, and soon.
-
-    return types.void(array, index), emit
+def _fetch(builder: Any, start: Any, offsets: range) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT, INT, INT])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    for offset in offsets:
+        line = builder.gep(builder.bitcast(start, cgutils.voidptr_t), [INT(offset)])
+        builder.call(function, [line, INT(0), INT(3), INT(1)])  # Data, to read, and soon.
 
 
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start fetching what `load` would read, without waiting. It may lie past the array's end."""
-    return _prefetcher(array, index, lambda _, address: address)
+    lines = range(0, LANES * array.dtype.bitwidth // 8, 64)  # Memory moves in lines of 64 bytes.
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        _fetch(builder, address_of(context, builder, signature, arguments), lines)
+
+    return types.void(array, index), emit
 
 
 @intrinsic
 def read_ahead(_: Any, array: Any, index: Any) -> Any:
-    """For a loop that reads memory in order, and has come to `array[index]`: fetch some more.
+    """For a loop that reads memory in order, to call every 256 bytes: fetch 256 from further on.
 
     Memory gives more when several 4 kB pages are read at once. So while the loop goes through four
-    pages one by one, this takes lines from the next four in turn.
+    pages one by one, this takes a line from each of the next four.
     """
 
-    def target(builder: Any, address: Any) -> Any:
-        def bits(value: Any, mask: int) -> Any:
-            return builder.and_(value, address.type(mask))
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        here = builder.ptrtoint(address_of(context, builder, signature, arguments), cgutils.intp_t)
+        line = builder.lshr(builder.and_(here, here.type(63 * 256)), here.type(2))
+        start = builder.or_(builder.and_(here, here.type(-16384)), line)
+        _fetch(builder, builder.inttoptr(start, cgutils.voidptr_t), range(16384, 32768, 4096))
 
-        window = builder.add(bits(address, -16384), address.type(16384))
-        page = builder.shl(bits(address, 3 * 64), address.type(6))
-        line = builder.lshr(bits(address, 63 * 256), address.type(2))
-        return builder.add(window, builder.or_(page, line))
-
-    return _prefetcher(array, index, target)
+    return types.void(array, index), emit
 
 
 @intrinsic(prefer_literal=True)

@@ -67,7 +67,7 @@ def test_logits_and_greedy_tokens_equal_the_reference_on_every_path(tmp_path, na
             check_every_path()
 
 
-@pytest.mark.parametrize("weights", ["exact", "int4"])
+@pytest.mark.parametrize("weights", ["exact", "int8", "int4"])
 @pytest.mark.parametrize("name", ["llama3", "gpt2", "gemma3", "granitemoe", "lfm2"])
 def test_logits_are_the_same_bits_alone_batched_cached_and_drafted(tmp_path, name, weights):
     model_type, settings = FAMILIES[name]

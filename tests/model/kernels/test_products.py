@@ -138,6 +138,12 @@ def test_routes(chosen):
     assert_close(torch.from_numpy(combined), torch.zeros(9, 7).scatter(1, *routed))
 
 
+def test_the_best_instructions_are_chosen():
+    vector_units = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    usual = "AVX2 VNNI" if vector_units else "AVX2 VNNI Arm plain"
+    assert integers.INSTRUCTIONS in os.environ.get("EXPECTED_INSTRUCTIONS", usual).split()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "features", ["", "+avx,+avx2,+fma,+f16c", "+avx,+avx2,+fma,+f16c,+avx512f,+avx512bw"]
@@ -146,7 +152,8 @@ def test_a_lesser_processor(features):
     if not {"avx2", *re.findall(r"\w+", features)} <= integers.FEATURES:
         pytest.skip("This processor cannot stand in for that one.")
     limits = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features}
-    chosen = "(overflow or the_product) and (Q8_0 or Q5_K or Q4_0 or Q6_K)"
+    limits["EXPECTED_INSTRUCTIONS"] = "AVX2" if features else "plain"
+    chosen = "instructions or (overflow or the_product) and (Q8_0 or Q5_K or Q4_0 or Q6_K)"
     command = [
         sys.executable,
         "-m",
