@@ -3,22 +3,24 @@
 import torch
 
 from lib.model import kernels
+from lib.model.blocks import Blocks
 from lib.model.loading import fastest_backend
 from lib.model.packing import PANEL, Packed
 from lib.model.weights import CHOICES, Storage
 
-NEEDS = [(64, torch.float32, True), (64, torch.bfloat16, True)]
+HEADS = [(64, torch.float32), (64, torch.bfloat16), (128, torch.bfloat16)]  # Size, and cache.
 MATRICES = ["output_weight", "weight_in", "weight_out"]
 
 
 def compile_kernels() -> bool:
     ones, cpu = torch.ones(2, 2 * PANEL), torch.device("cpu")
-    for needs in NEEDS:
-        fastest_backend(Storage(cpu, torch.float32), *needs)
+    for size, dtype in HEADS:
+        fastest_backend(Storage(cpu, torch.float32), size, dtype, True)
     for choice in CHOICES:
         for name in MATRICES:
             Storage(cpu, torch.float32, choice).keep(name, ones.bfloat16())
     Storage(cpu, torch.float32).keep("output_weight", ones)
+    Blocks("Q4_K", torch.zeros(1, 144, dtype=torch.uint8)).packed()
     return all(map(kernels.ready, filter(None, [Packed.over(ones)])))
 
 

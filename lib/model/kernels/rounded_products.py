@@ -129,9 +129,11 @@ def _scales(
 ) -> tuple[Any, Any]:
     """A group's scale and offset in each column."""
     owner = group // block if block > 0 else 0
-    prefetch(scales, (matrix, panel, group + 16, 0, 0))
+    prefetch(scales, (matrix, panel, group + 32, 0, 0))
     scale = load(scales, (matrix, panel, group, 0, 0))
     if block:
+        for which in range(1 + offsets):
+            prefetch(block_scales, (matrix, panel + 1, owner, which, 0))
         scale = scale * load(block_scales, (matrix, panel, owner, 0, 0))
     if not offsets:
         return scale, scale * zero
