@@ -7,7 +7,7 @@ unrounded = batch @ weights[0]
 assert np.linalg.norm(answers[-1] - unrounded) < 0.12 * np.linalg.norm(unrounded)
 
 # %% after: print(inner_loop())
-assert all(word in inner_loop() for word in ("prefetch(", "unpack(", "dot(", "offset"))
+assert all(word in inner_loop() for word in ("read_ahead(", "unpack(", "dot(", "offset"))
 
 # %% after: def my_feed_forward(
 assert all(text.startswith("Quantum computing is") for text in replies.values())
