@@ -66,8 +66,8 @@ class Storage:
                 packs += [Packed.of(part.mT) for part in alike if isinstance(part, Tensor)]
                 continue
             rows = [part.rows.numpy() for part in alike if isinstance(part, Blocks)]
-            joined = numpy.concatenate(rows, axis=-2) if rows[1:] else rows[0]
-            packs.append(Blocks(kind, torch.from_numpy(joined)).packed())
+            together = numpy.concatenate(rows, axis=-2) if rows[1:] else rows[0]
+            packs.append(Blocks(kind, torch.from_numpy(together)).packed())
         return self._as_weight(name, SideBySide(packs) if packs[1:] else packs[0])
 
     def _as_weight(self, name: str, packed: AnyPacked) -> Tensor:
