@@ -13,10 +13,12 @@ from torch import Tensor
 
 from lib.model.packing import Packed
 
+GROUP = 32  # So many weights of one column share a scale, in most formats.
+
 
 class Format(NamedTuple):
     bits: int
-    group: int = 32  # So many weights of one column share a scale.
+    group: int = GROUP
     offsets: bool = False  # If none is stored, the number in the middle of the range means zero.
     block: int = 0  # So many groups share a scale for their scales, which are then int8. -1: all.
 

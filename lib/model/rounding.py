@@ -9,9 +9,8 @@ from torch.nn.functional import pad
 from lib.model import kernels
 from lib.model.packing import in_panels, pack
 from lib.model.repacking import Bits, Layout, repack
-from lib.model.rounded import Format, Rounded
+from lib.model.rounded import GROUP, Format, Rounded
 
-GROUP = 32
 BITS_FOR_SCALES = 16 / GROUP  # For each weight: a bfloat16 scale, or an int8 scale and offset.
 
 

@@ -8,7 +8,8 @@ from torch.testing import assert_close
 from lib.model import kernels
 from lib.model.blocks import KINDS, Blocks
 from lib.model.packing import Packed, SideBySide
-from lib.model.rounding import GROUP, quantize, round_matrix
+from lib.model.rounded import GROUP
+from lib.model.rounding import quantize, round_matrix
 from tests.model.kernels.matrices import normal, random_blocks
 
 

@@ -5,7 +5,7 @@ from numba import prange
 
 from lib.model.kernels.compiling import Array, kernel, part
 from lib.model.kernels.vectors import LANES, largest, load
-from lib.model.rounding import GROUP
+from lib.model.rounded import GROUP
 
 single = numpy.float32
 

@@ -1,6 +1,7 @@
 """A logged call has the price that its provider would charge, or none."""
 
 import json
+from datetime import datetime
 
 import pytest
 from genai_prices import Usage, calc_price
@@ -132,7 +133,8 @@ def test_what_is_not_certain_is_not_priced(reason, line):
 )
 def test_reasoning_is_counted_once(model, usage):
     report = inspect_log([call(model, usage)])
-    price = calc_price(Usage(input_tokens=1000, output_tokens=103), model.rpartition("/")[2])
+    used, day = Usage(input_tokens=1000, output_tokens=103), datetime.fromisoformat(DAY)
+    price = calc_price(used, model.rpartition("/")[2], genai_request_timestamp=day)
     assert (report.reply_tokens, report.cost) == (103, pytest.approx(float(price.total_price)))
 
 
