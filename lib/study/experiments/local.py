@@ -28,6 +28,8 @@ class LocalRespondent(Respondent):
             "weights": weights,
             "max_new_tokens": max_new_tokens,
         }
+        if weights != "exact":  # Replies from another way of rounding must not be mixed in.
+            self._known["rounding"] = "weights and activations"
         saved = pipe.generation_config
         self._known |= {name: str(saved[name]) for name in saved.keys() & CHANGE_GREEDY_REPLIES}
 
