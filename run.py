@@ -3,6 +3,7 @@
 python run.py                        read the book [--port N] [--no-browser] [--build-only]
 python run.py --no-solutions         the same, without the exercises' solutions
 python run.py lab [NOTEBOOK]         open the notebooks in JupyterLab
+python run.py project start          begin an engine of your own; then project check, project race
 
 python run.py generate PROMPT        stream a model's reply
 python run.py trace PROMPT           show what each stage makes of a prompt

@@ -21,6 +21,7 @@ LAYERS = [
     "study",
     "show",
     "grade",
+    "project",
     "commands",
 ]
 RANKS = {name: rank for rank, name in enumerate(LAYERS)}
@@ -28,7 +29,9 @@ RANKS["trace"] = RANKS["vision"] = RANKS["pipeline"]
 RANKS["memory"] = RANKS["model"]
 DRAWING = {"matplotlib", "ipywidgets", "anywidget", "IPython"}
 NEVER = {"transformers", "tokenizers", "tools", "benchmarks"}
-MODULES = sorted(path.relative_to(ROOT) for path in ROOT.glob("lib/**/*.py"))
+# The skeleton is the learner's package, which lib copies and never imports.
+SKELETON = set(ROOT.glob("lib/project/skeleton/*.py"))
+MODULES = sorted(path.relative_to(ROOT) for path in set(ROOT.glob("lib/**/*.py")) - SKELETON)
 
 
 def imports(path):
