@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from lib.support.errors import CourseError
@@ -74,11 +74,14 @@ def _try_it() -> str:
     return (said or f"exit status {done.returncode}") if done.returncode else ""
 
 
-def command(hidden: Iterable[Path] = ()) -> list[str]:
-    """What to put before a command. `hidden` stays unseen even inside a folder that is shown."""
+def command(hidden: Iterable[Path] = (), readable: Iterable[Path] = (_LIB,)) -> list[str]:
+    """What to put before a command, so that it sees Python and `readable`.
+
+    `hidden` stays unseen even inside a folder that is shown.
+    """
     program = shutil.which("bwrap") or "bwrap"
     size = ["--size", str(_SCRATCH_BYTES)] if _can_limit_size(program) else []
-    shown = _shown()
+    shown = _shown(readable)
     return [
         *(program, "--unshare-all", "--cap-drop", "ALL", "--new-session", "--die-with-parent"),
         *("--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"),
@@ -105,22 +108,26 @@ def package_folders() -> list[str]:
     return [entry for entry in sys.path if Path(entry).name in ("site-packages", "dist-packages")]
 
 
+def links_from(path: Path) -> Iterator[Path]:
+    """A path, and each place that it leads to in turn. All must be shown for it to open."""
+    yield path
+    if path.is_symlink() and path.exists():
+        for folder in {path.parent, path.parent.resolve()}:
+            yield from links_from(Path(os.path.normpath(folder / path.readlink())))
+
+
 @functools.cache
 def _can_limit_size(program: str) -> bool:
     return b"--size" in subprocess.run([program, "--help"], capture_output=True).stdout
 
 
-def _shown() -> list[Path]:
+def _shown(readable: Iterable[Path]) -> list[Path]:
     """Parts of each prefix, never the whole: it may be the teacher's own folder."""
     prefixes = ("/", "/usr", "/usr/local", sys.base_prefix, sys.prefix)
     wanted = {Path(prefix, name) for prefix in prefixes for name in _PROGRAMS}
-    wanted |= {_LIB, Path(sys.prefix, "pyvenv.cfg"), *map(Path, _SYSTEM_FILES)}
+    wanted |= {*readable, Path(sys.prefix, "pyvenv.cfg"), *map(Path, _SYSTEM_FILES)}
     wanted |= {Path(folder).absolute() for folder in package_folders()}
-    step = Path(sys.executable)
-    while step.is_symlink():  # an environment's python may be a link to a link
-        wanted.add(step)
-        step = Path(os.path.normpath(step.parent.resolve() / step.readlink()))
-    wanted.add(step)
+    wanted |= set(links_from(Path(sys.executable)))  # an environment's may be a link to a link
     wanted = {form for path in wanted if path.exists() for form in (path, path.resolve())}
     return sorted(path for path in wanted if wanted.isdisjoint(path.parents))
 
