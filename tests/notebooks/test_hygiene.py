@@ -126,7 +126,7 @@ def test_an_assert_that_the_reader_sees_says_what_went_wrong(path):
             assert not isinstance(node, ast.Assert) or node.msg, ast.unparse(node)
 
 
-@each([*notebooks.everything(), *sorted([*ROOT.glob("chapters/*.md"), *ROOT.glob("docs/*.md")])])
+@each([*notebooks.everything(), *sorted([*ROOT.glob("chapters/**/*.md"), *ROOT.glob("docs/*.md")])])
 def test_links_to_source_code_name_a_commit(path):
     moving = r"https://github\.com/[\w.-]+/[\w.-]+/(?:blob|tree)/(?![0-9a-f]{40})[^\s)]*"
     assert re.findall(moving, path.read_text(encoding="utf-8")) == []
