@@ -5,6 +5,7 @@ cannot be compared with a stored one. Each token is judged after the reply's own
 (teacher forcing), by its shortfall: how far its logit is below the best.
 """
 
+import heapq
 import os
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from lib.project.racing.trace import Turn
 
 WORST_SHORTFALL = 5.0
 MEAN_SHORTFALL = 0.4
+_NEAR_TIE = 1.0
 _READINGS = 12  # How many ways of cutting one text into tokens are tried.
 _CHARACTER_BYTES = 4
 
@@ -40,34 +42,38 @@ class Judge:
 
     def fault(self, turn: Turn, text: str) -> str | None:
         """Why this reply earns nothing: "empty", "cut short" or "wrong". None if it is right."""
+        for name in self._tokenizer.special_tokens:  # Some servers show them, and some do not.
+            text = text.replace(name, "")
         if not text:
             return "empty"
         whole = text.removesuffix("\ufffd")  # The last tokens may be part of a character.
         fewest = turn.reply_tokens - (0 if whole == text else _CHARACTER_BYTES - 1)
         prompt_ids, verdict = self._prompt_ids(turn.messages), "wrong"
-        settled: list[int] = []
         # Text does not say which tokens made it, and special tokens leave none. So start with the
-        # tokenizer's reading, and mend it wherever the model prefers another token that fits.
+        # tokenizer's reading, and if that fails, try those that the model finds likelier.
+        starts: list[tuple[float, list[int]]] = [(0, [])]
         for _ in range(_READINGS):
-            rest = self._after(settled, whole).decode(errors="ignore")
-            reading = (settled + self._tokenizer.encode(rest, lossy=True))[: turn.reply_tokens]
+            _, start = heapq.heappop(starts)
+            rest = self._after(start, whole).decode(errors="ignore")
+            reading = (start + self._tokenizer.encode(rest, lossy=True))[: turn.reply_tokens]
             logits = self._logits(prompt_ids, reading)  # [tokens + 1, vocab]
             shortfalls = logits.amax(-1, keepdim=True) - logits
-            own = shortfalls[range(len(reading)), reading]  # [tokens]
-            close = bool((own <= WORST_SHORTFALL).all() and own.mean() <= MEAN_SHORTFALL)
+            own = shortfalls[range(len(reading)), reading].tolist()
+            close = max(own, default=0) <= WORST_SHORTFALL and sum(own) <= MEAN_SHORTFALL * len(own)
             if close and self._spell(reading) == whole.encode():
                 if len(reading) >= fewest:
                     return None
                 verdict = "cut short"
-            for place in range(len(settled), min(len(reading) + 1, turn.reply_tokens)):
-                fitting = self._starts_of(self._after(reading[:place], whole))
-                best = fitting[int(shortfalls[place, fitting].argmin())]
-                if shortfalls[place, best] > WORST_SHORTFALL:
-                    return verdict
-                if [best] != reading[place : place + 1]:
-                    settled = [*reading[:place], best]
-                    break
-            else:
+            for place in range(len(start), min(len(reading) + 1, turn.reply_tokens)):
+                present = own[place] if place < len(own) else WORST_SHORTFALL
+                for other in self._starts_of(self._after(reading[:place], whole)):
+                    shortfall = float(shortfalls[place, other])
+                    plausible = shortfall <= min(present + _NEAR_TIE, WORST_SHORTFALL)
+                    if plausible and [other] != reading[place : place + 1]:
+                        heapq.heappush(starts, (shortfall - present, [*reading[:place], other]))
+                if present > WORST_SHORTFALL:
+                    break  # No change after this token can save the reading.
+            if not starts:
                 break
         return verdict
 
