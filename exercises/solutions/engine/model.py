@@ -11,13 +11,23 @@ from torch.nn.functional import linear, silu
 from .batch import Batch, Chunk
 from .cache import Pool
 from .checkpoint import Config, read_config, read_weights
-from .kernels import QuantizedMatrix, rms_norm, rope
+from .kernels import QuantizedMatrix
 
 Matrix = Callable[[Tensor], Tensor]  # From [tokens, inputs] to [tokens, outputs].
 
 
 def as_matrix(weight: Tensor, quantize: bool) -> Matrix:
     return QuantizedMatrix(weight) if quantize else partial(linear, weight=weight)
+
+
+def rms_norm(hidden: Tensor, weight: Tensor, epsilon: float) -> Tensor:
+    return hidden * (hidden.square().mean(dim=-1, keepdim=True) + epsilon).rsqrt() * weight
+
+
+def rope(vectors: Tensor, turns: Tensor) -> Tensor:
+    """vectors: [tokens, heads, head_size]; turns: cos and sin, [2, tokens, head_size / 2]"""
+    (x, y), (cos, sin) = vectors.chunk(2, dim=-1), turns[:, :, None]
+    return torch.cat([x * cos - y * sin, x * sin + y * cos], dim=-1)
 
 
 class Block:
