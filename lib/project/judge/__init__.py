@@ -1,0 +1,1 @@
+"""What the milestones' checks share: checkpoints, a reference model, and a hold on the engine."""
