@@ -9,7 +9,6 @@ from lib.show.kit.drawing import (
     KEY,
     PLAIN,
     SCORE,
-    STEP,
     TOKEN,
     WEIGHT,
     Drawing,
