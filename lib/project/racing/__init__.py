@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from lib.grade.classroom import sandbox as bubblewrap
+from lib.project.folders import project_folder
 from lib.project.racing import history
 from lib.project.racing.heats import run_engine, run_lib, score_runs
 from lib.project.racing.results import Race, plain
@@ -39,8 +40,7 @@ def race(
             With True, a single folder is treated as somebody else's too.
         say: is told of each stage as it begins. None is silent.
     """
-    work = course_folder() / MY_WORK
-    named = _named([Path(folder).expanduser() for folder in folders] or [work / "engine"])
+    named = _named([project_folder(folder) for folder in folders] or [project_folder()])
     own = len(named) == 1 and not sandbox
     sandbox = not own if sandbox is None else sandbox
     if sandbox and (obstacle := bubblewrap.obstacle()):
@@ -52,9 +52,8 @@ def race(
     if not own:
         shares = [(plain(name), result.share_of(each)) for name, each in result.scores.items()]
         result.figure = plot_leaderboard(shares) if shares else None
-        _write_page(
-            result, "Leaderboard", work / "races" / f"leaderboard-{now:%Y-%m-%d-%H%M%S}.html"
-        )
+        filename = f"leaderboard-{now:%Y-%m-%d-%H%M%S}.html"
+        _write_page(result, "Leaderboard", course_folder() / MY_WORK / "races" / filename)
     elif result.scores:
         ((name, folder),) = named.items()
         when = now.isoformat(timespec="seconds")
@@ -67,7 +66,7 @@ def race(
 
 def _named(folders: Sequence[Path]) -> dict[str, Path]:
     """Each by the part of its path that tells it from the others: ann/engine is "ann"."""
-    paths = list(dict.fromkeys(Path(os.path.normpath(folder.absolute())) for folder in folders))
+    paths = list(dict.fromkeys(folders))
     if len(paths) > 1 and len({path.name for path in paths}) == 1:
         owners = [path.parent.parts for path in paths]
     else:

@@ -24,7 +24,7 @@ def first_token_deadline(prompt_tokens: int) -> float:
     return 1 + prompt_tokens / 256
 
 
-@dataclass(frozen=True)
+@dataclass
 class Score:
     """How one engine did. Rates are in reply tokens a second, and times in seconds."""
 
