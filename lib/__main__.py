@@ -17,6 +17,7 @@ from lib.commands import (
     gradescope,
     inspect,
     profile,
+    project,
     serve,
     trace,
 )
@@ -33,6 +34,7 @@ VERBS = {
     "bench": (bench, "time any OpenAI-compatible server under rising load"),
     "compare": (compare, "find out which of your wordings gets more answers right"),
     "download": (download, "fetch models now, to use them offline later"),
+    "project": (project, "start, check and race an inference engine of your own"),
     "grade": (grade, "grade exercise notebooks"),
     "gradescope": (gradescope, "build a Gradescope autograder for a chapter's exercises"),
 }

@@ -98,13 +98,13 @@ def load_stages(folder: str | os.PathLike[str] | None = None) -> LearnerStages:
     functions = dict(OURS)
     reasons = dict.fromkeys(OURS, ("missing", ""))
     found: dict[str, str] = {}
-    for path in _notebooks(folder):
+    for path in saved_notebooks(folder):
         try:
             cells = read_cells(path)
         except CourseError as error:
             print(f"Skipped {path.name!r}. {error}")
             continue
-        number = _chapter_number(cells)
+        number = chapter_number(cells)
         wanted = [id for id in OURS if id not in found and id[:2] == number]
         attempts = _attempts(cells, {find_task(id).name for id in wanted}) if wanted else {}
         for id in wanted:
@@ -125,7 +125,8 @@ def load_stages(folder: str | os.PathLike[str] | None = None) -> LearnerStages:
     )
 
 
-def _notebooks(folder: str | os.PathLike[str] | None) -> Iterator[Path]:
+def saved_notebooks(folder: str | os.PathLike[str] | None) -> Iterator[Path]:
+    """Those in `folder`, or else in the places where a learner's usually are."""
     if folder is not None and not Path(folder).expanduser().is_dir():
         raise CourseError(
             f"There is no folder {os.fspath(folder)!r}. Name the one that holds your exercise "
@@ -138,11 +139,12 @@ def _notebooks(folder: str | os.PathLike[str] | None) -> Iterator[Path]:
 
 def _usual_folders() -> list[Path]:
     course, here = course_folder(), Path.cwd()
-    places = [course / MY_WORK, here, here / COLAB_DRIVE, course / "exercises"]
+    places = [course / MY_WORK, here, here / COLAB_DRIVE, course / COLAB_DRIVE]
+    places += [course / "exercises"]
     return [place for place in dict.fromkeys(places) if place.name != "solutions"]  # Not yours.
 
 
-def _chapter_number(cells: list[Cell]) -> str | None:
+def chapter_number(cells: list[Cell]) -> str | None:
     """None for a chapter itself, or a notebook that is nothing to do with the course."""
     if any(re.search(r"""check\(\s*["']""", cell.source) for cell in cells):
         with contextlib.suppress(CourseError):
@@ -154,7 +156,7 @@ def _attempts(cells: list[Cell], names: set[str]) -> dict[str, list[Any]]:
     """Every value that each name is given. A statement that fails costs only itself."""
     namespace: dict[str, Any] = {"__name__": "your_notebook"}
     attempts: dict[str, list[Any]] = {name: [] for name in names}
-    for statement in _definitions(cells):
+    for statement, _ in definitions(cells):
         with (
             contextlib.suppress(Exception, SystemExit, TooSlow),
             contextlib.redirect_stdout(io.StringIO()),
@@ -169,12 +171,14 @@ def _attempts(cells: list[Cell], names: set[str]) -> dict[str, list[Any]]:
     return attempts
 
 
-def _definitions(cells: list[Cell]) -> Iterator[ast.stmt]:
+def definitions(cells: list[Cell]) -> Iterator[tuple[ast.stmt, str]]:
+    """Each statement that defines something, with the source of its cell."""
     for cell in cells:
         # As it stands first, since a line of Python may begin with % or != too.
         for source in (cell.source, _MAGIC.sub(r"\1pass", cell.source)):
             with contextlib.suppress(SyntaxError, ValueError):
-                yield from filter(_defines_something, ast.parse(source).body)
+                body = ast.parse(source).body
+                yield from ((each, source) for each in body if _defines_something(each))
                 break
 
 

@@ -10,6 +10,7 @@ Frame = tuple[str, int, str]  # file, line and function
 
 _FRAME = re.compile(r'^ *File "(.+)", line (\d{1,9}),?(?: in (.+))?$', re.MULTILINE)
 _HEADING = re.compile(r"^.*Traceback \(most recent call last\):\n", re.MULTILINE)
+_ESCAPE = re.compile(r"\\x[89a-f][0-9a-f]|\\u[0-9a-c][0-9a-f]{3}")  # faulthandler writes only ASCII
 _CHAINED = re.compile(r"\n\n(The above exception|During handling).*", re.DOTALL)
 
 
@@ -51,6 +52,7 @@ def from_traceback(folder: Path, output: str) -> Failure | None:
 
 def where_threads_were(folder: Path, dump: str) -> str:
     """From faulthandler's dump, which lists each thread's calls with the innermost first."""
+    dump = _ESCAPE.sub(lambda match: chr(int(match[0][2:], 16)), dump)
     places = (where(folder, _frames_in(thread)[::-1], most=3) for thread in dump.split("\n\n"))
     return "".join(list(dict.fromkeys(filter(None, places)))[:3])
 

@@ -14,7 +14,7 @@ from lib.support.errors import CourseError
 
 LIB = Path(__file__).resolve().parents[1]
 SOLUTION = LIB.parent / "exercises" / "solutions" / "engine"
-_MOST_LINES_OF_LIB = 1000
+_MOST_LINES_OF_LIB = 400  # A test holds that all of the book's cells have under half as many.
 _MOST_BYTES = 2**20  # of one file
 
 

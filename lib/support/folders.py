@@ -10,7 +10,10 @@ def course_folder() -> Path:
     """The nearest folder that holds `my-work/` or the course. On Colab, the current one."""
     here = Path.cwd()
     for folder in (here, *here.parents):
-        is_the_course = (folder / "run.py").is_file() and (folder / "exercises").is_dir()
-        if is_the_course or (folder / MY_WORK).is_dir():
+        if is_the_course(folder) or (folder / MY_WORK).is_dir():
             return folder
     return here
+
+
+def is_the_course(folder: Path) -> bool:
+    return (folder / "run.py").is_file() and (folder / "exercises").is_dir()

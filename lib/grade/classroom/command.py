@@ -91,7 +91,7 @@ class _Remarks:
         pass
 
 
-def _say(text: str) -> None:
+def say(text: str) -> None:
     from lib.grade.classroom.gradebook import one_line
 
     _Remarks().write(f"{one_line(text)}\n")
@@ -100,34 +100,47 @@ def _say(text: str) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if not importlib.util.find_spec("ipykernel"):
         raise CourseError("Grading runs notebooks, and needs a kernel: pip install ipykernel.")
-    from lib.grade.classroom import gradebook, reports, sandbox
+    from lib.grade.classroom import sandbox
     from lib.grade.classroom.outputs import Outputs
 
     if arguments.sandbox:
         sandbox.require()
     outputs = Outputs(arguments.csv, arguments.feedback)
     book, seeds = _grade(arguments, outputs)
-    merge = outputs.save(book, seeds)  # before a closed pipe can stop us
+    publish(book, seeds, outputs, has_roster=bool(arguments.roster), as_json=arguments.json)
+    if not arguments.chapter:
+        _point_out_strays(book)
+    return 0
 
-    if arguments.json:
+
+def publish(
+    book: Gradebook,
+    seeds: dict[str, int],
+    outputs: Outputs,
+    *,
+    has_roster: bool,
+    as_json: bool = False,
+) -> None:
+    """Save the marks and the feedback, and then show them."""
+    from lib.grade.classroom import gradebook, reports
+
+    merge = outputs.save(book, seeds)  # before a closed pipe can stop us
+    if as_json:
         print(json.dumps(reports.as_json(book), indent=2), flush=True)
     else:
         texts = [] if outputs.feedback else [reports.explanations(book)]
         texts += [] if outputs.feedback else reports.feedback_files(book).values()
         print(*texts, gradebook.as_table(merge.sheet), sep="\n", flush=True)
-    for student in book.students if arguments.roster else []:
+    for student in book.students if has_roster else []:
         for path in [] if student.entry else student.files:
-            _say(f"Matches nobody on the roster: {path}")
-    if not arguments.chapter:
-        _point_out_strays(book)
+            say(f"Matches nobody on the roster: {path}")
     if merge.kept:
-        _say(f"Kept {merge.kept} of the gradebook's marks in place of this run's: see the notes.")
+        say(f"Kept {merge.kept} of the gradebook's marks in place of this run's: see the notes.")
     if outputs.feedback:
-        _say(f"Feedback is in {outputs.feedback}")
+        say(f"Feedback is in {outputs.feedback}")
     kept = f"is kept in {outputs.seed_file}" if outputs.seed_file else "repeats them with --seed"
     for seed in sorted({result.seed for result in book.results.values() if not result.error}):
-        _say(f"The fresh cases came from seed {seed}, which {kept}")
-    return 0
+        say(f"The fresh cases came from seed {seed}, which {kept}")
 
 
 def _grade(arguments: argparse.Namespace, outputs: Outputs) -> tuple[Gradebook, dict[str, int]]:
@@ -161,7 +174,7 @@ def _grade(arguments: argparse.Namespace, outputs: Outputs) -> tuple[Gradebook, 
     }
     if unread := [str(path) for path in others if path not in owners or submissions.is_work(path)]:
         sample = ", ".join(unread[:3]) + ", ..." * (len(unread) > 3)
-        _say(f"Passed over {len(unread)} that are not notebooks: {sample}")
+        say(f"Passed over {len(unread)} that are not notebooks: {sample}")
 
     wanted = " and ".join(chapter.name for chapter in asked)
     results = {
@@ -194,7 +207,7 @@ def _point_out_strays(book: Gradebook) -> None:
     counts = Counter(each.chapter for each in book.results.values() if each.chapter).most_common()
     if counts and counts[0][1] >= 3 * counts[-1][1]:
         (usual, _), (stray, count) = counts[0], counts[-1]
-        _say(
+        say(
             f"Only {count} handed in {stray.name}, which counts in everybody's `possible`. "
             f"If you set just {usual.name}, delete that column and add --chapter {usual.number}."
         )

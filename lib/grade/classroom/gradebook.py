@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lib.grade.checker.catalog import Chapter
+from lib.grade.classroom.columns import PROJECT
 from lib.grade.classroom.grading import Result
 from lib.grade.classroom.platforms import is_receipt
 from lib.grade.classroom.sheet import SUMMARY, Sheet
@@ -21,6 +22,11 @@ class Gradebook:
     chapters: Sequence[Chapter]  # the columns
     results: Mapping[Path, Result]
     contents: Mapping[Path, Contents]
+
+    @property
+    def kind(self) -> str:
+        """What the students handed in."""
+        return "project" if PROJECT in self.chapters else "notebook"
 
     def results_of(self, student: Student) -> list[Result]:
         return [self.results[path] for path in student.files if path in self.results]
@@ -86,7 +92,7 @@ class Gradebook:
         ]
         if others:
             names = [path.name for path in others[:3]] + ["..."] * (len(others) > 3)
-            note = f"not a notebook, so not graded: {', '.join(names)}"
+            note = f"not a {self.kind}, so not graded: {', '.join(names)}"
             if any(ARCHIVE.search(path.name) for path in others):
                 note += " (unpack it into a folder of the same name, and grade again)"
             elif any(path.is_dir() for path in others):

@@ -29,6 +29,7 @@ class Result:
     verdicts: dict[str, Verdict] = field(default_factory=dict)  # by id
     written: dict[str, str] = field(default_factory=dict)  # explanations, by id
     cell_problems: dict[int, str] = field(default_factory=dict)  # by cell number
+    feedback: list[str] = field(default_factory=list)  # a project's, on each milestone
     error: str = ""  # why it could not be graded at all
     patched: str = ""  # a part of the checker, or of a library that it calls, that was replaced
     seed: int = 0

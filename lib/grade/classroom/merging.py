@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from lib.grade.checker.catalog import Chapter, find_chapter
+from lib.grade.checker.catalog import Chapter
+from lib.grade.classroom.columns import columns
 from lib.grade.classroom.gradebook import Gradebook, one_line
 from lib.grade.classroom.grading import Result
 from lib.grade.classroom.matching import plain_id
@@ -83,7 +84,8 @@ class Merge:
         if cell and old and not is_regrade and _rank(new) < _rank(old) and standing == old.points:
             self.kept += standing != new.points
             self.outranked.add(result.path)
-            return [f"kept the {cell} in {chapter.name} from an earlier notebook: {earned}"]
+            earlier = f"an earlier {self._book.kind}"
+            return [f"kept the {cell} in {chapter.name} from {earlier}: {earned}"]
         marks[chapter.name] = new
         if standing != new.points:
             row.cells[chapter.name] = self.sheet.number(new.points)
@@ -95,7 +97,7 @@ class Merge:
         names = self.sheet.chapters
         return {
             "total": round(sum(number_in(row[name]) or 0 for name in names), 2),
-            "possible": sum(find_chapter(name).possible for name in names),
+            "possible": sum(columns()[name].possible for name in names),
         }
 
     def _sum_up(self, row: Row, before: dict[str, float]) -> None:

@@ -68,7 +68,7 @@ class Outputs:
         """The usual seed, under "", and that of each chapter which was last graded with another."""
         seeds = {}
         for line in _read(self.seed_file).split("\n") if self.seed_file else []:
-            if match := re.fullmatch(r"(\d\d_\w+ +)?(-?[0-9]{1,100})", line.strip()):
+            if match := re.fullmatch(r"(\w+_\w+ +)?(-?[0-9]{1,100})", line.strip()):
                 seeds[(match[1] or "").strip()] = int(match[2])
             elif line.strip():
                 raise CourseError(

@@ -36,6 +36,7 @@ def _feedback(book: Gradebook, student: Student, result: Result) -> str:
         f"{_heading(student, result)}{score}\n"
         f"File: {one_line(result.path.name)}{' (late)' * (result.path in student.late)}",
         *remarks(result, book.contents[result.path]),
+        *result.feedback,
     ]
     for task in result.chapter.tasks if result.chapter else []:
         if task.id in result.verdicts:

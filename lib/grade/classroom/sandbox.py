@@ -23,12 +23,12 @@ _PASSED_ON = ["LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"]
 _PASSED_ON += ["PATH", "PATHEXT", "SYSTEMROOT", "COMSPEC"] if sys.platform == "win32" else []
 
 
-def require() -> None:
+def require(work: str = "notebooks") -> None:
     """Refuse, with the cause and its remedy, unless a sandbox really starts on this computer."""
     if problem := obstacle():
         raise CourseError(
             f"Nothing was graded, since there is no sandbox here. {problem} If you trust these "
-            "notebooks with everything that your account can reach, add --no-sandbox."
+            f"{work} with everything that your account can reach, add --no-sandbox."
         )
 
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lib.grade.checker.catalog import chapters
+from lib.grade.classroom.columns import columns
 from lib.support.errors import CourseError
 from lib.support.spreadsheets import column_name, find_header, read_lines, read_rows
 
@@ -61,16 +61,16 @@ class Sheet:
 
     @property
     def chapters(self) -> list[str]:
-        names = {chapter.name for chapter in chapters()}
+        names = columns()
         return [key for key in self.headings if key in names]
 
     def add_column(self, heading: str, before: list[str]) -> str:
         """Put it ahead of the first of the columns `before`, unless it is there. Gives its key."""
-        key, columns = column_name(heading), list(self.headings.items())
+        key, headings = column_name(heading), list(self.headings.items())
         if key not in self.headings:
-            places = (place for place, (other, _) in enumerate(columns) if other in before)
-            columns.insert(next(places, len(columns)), (key, as_text(heading)))
-            self.headings = dict(columns)
+            places = (place for place, (other, _) in enumerate(headings) if other in before)
+            headings.insert(next(places, len(headings)), (key, as_text(heading)))
+            self.headings = dict(headings)
         return key
 
     def number(self, value: float) -> str:
@@ -93,7 +93,7 @@ def read_sheet(path: Path) -> Sheet:
     lines = read_lines(path) if path.is_file() else []
     if not any(line.strip() for line in lines):
         return Sheet()
-    names = {chapter.name for chapter in chapters()}
+    names = set(columns())
 
     def fit(cells: list[str]) -> tuple[bool]:
         keys = set(map(column_name, cells))

@@ -44,7 +44,7 @@ def _is_litter(name: str) -> bool:
     return name.startswith((".", "~$")) or name in _LITTER
 
 
-def _walk(folder: Path) -> Iterator[Path]:
+def walk(folder: Path) -> Iterator[Path]:
     """Every file below a folder, and any folder that is empty, linked or cannot be opened."""
     closed: list[OSError] = []
     for parent, folders, files in os.walk(folder, onerror=closed.append):
@@ -70,7 +70,7 @@ def find_files(
         if not os.path.lexists(path):
             raise CourseError(f"{path} does not exist. Give notebooks, or folders that hold them.")
         if path.is_dir():
-            for file in _walk(path):
+            for file in walk(path):
                 kind = notebooks if NOTEBOOK.search(file.name) else others
                 kind.setdefault(absolute(file), file)
         elif path.name not in _LITTER:  # A notebook that is named outright may have any suffix.

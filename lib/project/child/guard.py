@@ -48,6 +48,9 @@ class Guard:
         # PyTorch looks whether transformers is installed, without importing it.
         if name in COURSE or (name in ENGINES and not self._a_library_asks()):
             self._end("borrowed", f"imports {name}")
+        # Most of its ways to start a process raise no event, but each imports such a module first.
+        if name.startswith("multiprocessing.popen_") and not self._a_library_asks():
+            self._end("borrowed", "starts another program")
         return None
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
