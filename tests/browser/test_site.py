@@ -208,3 +208,22 @@ def test_a_chapter_leads_to_the_source_that_it_builds(site_folder, name):
         source = ROOT / link["href"].partition("_modules/")[2].replace(".html", ".py")
         shown = parsed(site_folder / "chapters" / link["href"]).select_one("article pre").text
         assert shown.replace("[docs]", "").split() == source.read_text(encoding="utf-8").split()
+
+
+def test_the_guide_to_our_engine_leads_to_its_source(site_folder):
+    links = parsed(site_folder / "exercises/solutions/project.html").select("article table a")
+    assert links
+    for link in links:
+        source = ROOT / "exercises/solutions/engine" / link.text
+        shown = parsed(site_folder / "exercises/solutions" / link["href"]).select_one("article pre")
+        assert shown.text.split() == source.read_text(encoding="utf-8").split()
+
+
+def test_a_markdown_pages_drawing_has_a_dark_copy(site_folder):
+    (picture,) = parsed(site_folder / "chapters/project/06_pages.html").select("article picture")
+    assert picture.img["alt"].startswith("A pool of six pages.")
+    files = [
+        site_folder / "chapters/project" / name
+        for name in (picture.img["src"], picture.source["srcset"])
+    ]
+    assert files[0].read_bytes() != files[1].read_bytes()

@@ -96,7 +96,7 @@ def test_any_change_to_the_cells_is_the_learners(course, change):
 def test_no_page_of_the_course_links_to_a_tracked_notebook_in_jupyterlab():
     files, copies = lab.OwnCopies(root_dir=str(ROOT)), my_work.copies(ROOT)
     reached = set()
-    for path in [*ROOT.glob("*.md"), *ROOT.glob("chapters/*.md"), *ROOT.glob("docs/*.md")]:
+    for path in [*ROOT.glob("*.md"), *ROOT.glob("chapters/**/*.md"), *ROOT.glob("docs/*.md")]:
         model = asyncio.run(files.get(path.relative_to(ROOT).as_posix(), type="file"))
         prose = re.sub("`.*?`", "", model["content"])
         links = re.findall(r"""(?:\]\(|\]: |href=")([\w./-]+\.ipynb)""", prose)

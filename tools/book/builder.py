@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import webbrowser
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
@@ -29,6 +29,10 @@ def build_command(source: Path, *options: str) -> list[str]:
     launch = "from jupyter_book.cli.main import main; main()"
     config = str(ROOT / "_config.yml")
     return [sys.executable, "-c", launch, "build", str(source), "--config", config, "-q", *options]
+
+
+def has_solutions(pages: Iterable[str]) -> bool:
+    return any(page.startswith(SOLUTIONS) for page in pages)
 
 
 def _without_solutions(entry: Any) -> Any:

@@ -8,12 +8,27 @@ from html import escape
 from pathlib import Path
 
 from bs4 import BeautifulSoup
+from docutils import nodes
+from sphinx.application import Sphinx
 
 from tools.book.dark import dark_png
 
 _FIGURE = re.compile(r'<img class="loap-figure"[^>]*>')
 _READABLE = 11  # pixels: the size at which a label is still easily read
 _USUAL_LABEL = 12.5  # pixels, which is 9 points; for a figure that does not give its own smallest
+_DRAWING_LABEL = 16  # pixels; all of a `Drawing`'s labels have one size
+
+
+def embed_drawings(app: Sphinx, tree: nodes.document) -> None:
+    """Put a Markdown page's drawings in the form that a notebook stores, to be published alike."""
+    for image in list(tree.findall(nodes.image)):
+        if image["uri"].startswith("drawings/"):
+            png = base64.b64encode(Path(app.env.relfn2path(image["uri"])[1]).read_bytes()).decode()
+            markup = (
+                f'<img class="loap-figure" alt="{escape(image["alt"])}" width="{image["width"]}" '
+                f'data-smallest-label="{_DRAWING_LABEL}" src="data:image/png;base64,{png}">'
+            )
+            image.replace_self(nodes.raw("", markup, format="html"))
 
 
 def publish_figures(body: str, site: Path, to_root: str) -> str:

@@ -45,7 +45,8 @@ def connect(app: Sphinx) -> None:
 
     def rename(app: Sphinx, tree: nodes.document) -> None:
         # The notebook is the source of the exercises too, and has their title.
-        if app.env.docname.startswith(SOLUTIONS) and (title := tree.next_node(nodes.title)):
+        title = tree.next_node(nodes.title)
+        if app.env.docname.startswith(SOLUTIONS) and is_notebook(app, app.env.docname) and title:
             title[:] = [nodes.Text(title.astext().removesuffix(": exercises") + ": solutions")]
 
     def hide_from_search(app: Sphinx, environment: Any) -> None:

@@ -1,4 +1,4 @@
-"""A page's link to a file of `lib` opens that file on the site, as Sphinx's viewcode shows it.
+"""A page's link to a file of `lib`, or of our engine, opens that file as viewcode shows it.
 
 The link is written as a plain relative one, so that it works in JupyterLab and on GitHub too.
 """
@@ -12,6 +12,7 @@ from sphinx.application import Sphinx
 from sphinx.ext.viewcode import OUTPUT_DIRNAME
 
 from tools import ROOT
+from tools.book.builder import SOLUTIONS, has_solutions
 
 
 def connect(app: Sphinx) -> None:
@@ -21,7 +22,11 @@ def connect(app: Sphinx) -> None:
         # MyST takes a link to any file that is not a page for a download.
         for link in list(tree.findall(addnodes.download_reference)):
             path = Path(app.env.relfn2path(link["reftarget"])[0])
-            if path.parts[0] == "lib" and path.suffix == ".py" and (ROOT / path).is_file():
+            is_solution = path.as_posix().startswith(SOLUTIONS)
+            is_source = path.suffix == ".py" and (ROOT / path).is_file()
+            if is_solution and not has_solutions(app.env.found_docs):
+                link.replace_self(link.children)
+            elif is_source and (is_solution or path.parts[0] == "lib"):
                 parts = path.parent.parts if path.stem == "__init__" else path.with_suffix("").parts
                 linked[".".join(parts)] = ROOT / path
                 page = "/".join([OUTPUT_DIRNAME, *parts])

@@ -17,7 +17,7 @@ from sphinx.util.docutils import SphinxDirective
 
 from tools import ROOT
 from tools.book import figures, maps, outline, progress, running, source_pages, stand_ins, terms
-from tools.book.builder import SOLUTIONS
+from tools.book.builder import SOLUTIONS, has_solutions
 from tools.colab import publish
 
 _LOGGER = logging.getLogger(__name__)
@@ -146,7 +146,7 @@ def _write_extras(app: Sphinx, error: Exception | None) -> None:
             source,
             site / running.ZIP,
             contents=source / app.config.external_toc_path,
-            solutions=any(page.startswith(SOLUTIONS) for page in app.env.found_docs),
+            solutions=has_solutions(app.env.found_docs),
         )
 
 
@@ -173,6 +173,7 @@ def setup(app: Sphinx) -> dict[str, bool]:
     app.add_html_math_renderer("mathml", (_visit_math, None), (_visit_math, None))
     app.add_directive("command-line", _CommandLine)
     app.connect("doctree-read", _offer_downloads, priority=100)  # before downloads are collected
+    app.connect("doctree-read", figures.embed_drawings, priority=100)  # and images
     for module in (source_pages, outline, terms):
         module.connect(app)
     app.connect("config-inited", _set_favicon)
