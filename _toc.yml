@@ -126,6 +126,21 @@ parts:
           - file: exercises/26_server
           - file: exercises/solutions/26_server
       - file: chapters/reading_a_model
+  - caption: The project
+    chapters:
+      - file: chapters/project
+      - file: chapters/project/01_logits
+      - file: chapters/project/02_generation
+      - file: chapters/project/03_kv_cache
+      - file: chapters/project/04_server
+      - file: chapters/project/05_batching
+      - file: chapters/project/06_pages
+      - file: chapters/project/07_chunked_prefill
+      - file: chapters/project/08_quantization
+      - file: chapters/project/09_elective
+      - file: chapters/project/race
+        sections:
+          - file: exercises/solutions/project
   - caption: Use it in your work
     chapters:
       - file: docs/inspector
@@ -135,6 +150,7 @@ parts:
       - file: docs/replies
       - file: docs/server
       - file: docs/bench
+      - file: docs/project
   - caption: Look it up
     chapters:
       - file: chapters/troubleshooting_prompts
