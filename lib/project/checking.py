@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lib.project.folders import project_folder
 from lib.project.running import Borrowed, Failure, Probe, Unwritten, vet
 from lib.show.kit.feedback import Card, printable
 from lib.support.errors import CourseError
-from lib.support.folders import MY_WORK, course_folder
 from lib.support.validation import require_whole
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ def check(
     """
     names = MILESTONES if milestone is None else (_name_of(milestone),)
     seed = random.randrange(10**6) if seed is None else require_whole("seed", seed, least=0)
-    project = course_folder() / MY_WORK / "engine" if folder is None else Path(folder).expanduser()
+    project = project_folder(folder)
     try:
         vet(project)
         return Report(_results(project, names, seed, sandbox), seed)

@@ -35,6 +35,12 @@ class Checkpoint:
         config = self.config
         return config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
 
+    @property
+    def bytes_per_token(self) -> int:
+        """Of its keys and values in every layer, in float32."""
+        heads = self.config["num_hidden_layers"] * self.config["num_key_value_heads"]
+        return 2 * heads * self.head_size * 4
+
     def changed(self, weights: Mapping[str, Tensor], **config: Any) -> "Checkpoint":
         rounded = {name: weight.bfloat16() for name, weight in weights.items()}
         return Checkpoint(self.config | config, self.weights | rounded)

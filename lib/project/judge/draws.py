@@ -52,7 +52,7 @@ def require_distribution(engine: Driver, requests: int = 6, **settings: Any) -> 
             "chance at all.",
             "A place in the sorted list is used as a token id. Map it back through the sort."
             if stray < len(tokens)
-            else "The softmax is taken twice, or dropped logits are set to 0 and not minus infinity.",
+            else "The softmax is taken twice, or dropped logits get 0, not minus infinity.",
         )
     if not _fits(drawn, expected := _distribution(logits, settings)):
         causes = (_SLIPS[s] for s in _SLIPS if _fits(drawn, _distribution(logits, settings, s)))
@@ -87,7 +87,7 @@ def _distribution(logits: Tensor, settings: dict[str, Any], slip: str = "") -> T
 
 
 def _fits(drawn: list[int], probabilities: Tensor) -> bool:
-    """Chernoff's bound: n draws give a share as far from p as q is at most exp(-n KL(q, p)) often."""
+    """By Chernoff's bound, n draws stray from p to q with a chance under exp(-n KL(q, p))."""
     shares, expected = torch.tensor(drawn) / sum(drawn), probabilities.clamp(1e-30, 1)
     divergence = sum(
         torch.xlogy(q, q) - torch.xlogy(q, p)

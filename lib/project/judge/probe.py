@@ -96,6 +96,13 @@ class _Running:
 _running: Any = None
 
 
+def _use_threads(count: int) -> None:
+    """On a busy machine, threads that wait for each other make a small model ten times slower."""
+    if numba := sys.modules.get("numba"):
+        numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
+    torch.set_num_threads(1)
+
+
 def _fields(request: Any) -> dict[str, Any]:
     return {
         "token_ids": [int(token) for token in request.token_ids],
@@ -109,6 +116,7 @@ def _fields(request: Any) -> dict[str, Any]:
 def logits(folder: str, inputs: list[list[int]], quantize: bool) -> list[Any]:
     """For each input the logits and their dtype, or else the type of whatever came back."""
     model = importlib.import_module("engine").Model(Path(folder), quantize=quantize)
+    _use_threads(1)
     return [
         [result.detach().float().contiguous().clone(), str(result.dtype)]
         if isinstance(result, Tensor)
@@ -122,6 +130,7 @@ def start(folder: str, options: dict[str, Any]) -> None:
     _running = None
     gc.unfreeze()
     _running = _Running(folder, options)
+    _use_threads(2 if options["quantize"] else 1)  # So that a race in a kernel can show.
 
 
 def add(prompt: list[int], settings: dict[str, Any]) -> dict[str, Any]:
@@ -197,18 +206,12 @@ def step_seconds(folder: str, options: dict[str, Any], prompt: list[int], steps:
     """
     package, quickest = _running.package, [float("inf")] * 2
     engines = [_running.engine, package.Engine(Path(folder), package.Options(**options))]
+    _use_threads(1)
     for engine in engines:
         engine.add(prompt, package.Settings(steps + 9, temperature=0, ignore_eos=True))
         engine.step()
-    threads = {each: each.get_num_threads() for each in (torch, sys.modules["numba"])}
-    try:
-        for library in threads:
-            library.set_num_threads(1)
-        for turn in range(2 * steps):
-            started = time.perf_counter()
-            engines[turn % 2].step()
-            quickest[turn % 2] = min(quickest[turn % 2], time.perf_counter() - started)
-    finally:
-        for library, count in threads.items():
-            library.set_num_threads(count)
+    for turn in range(2 * steps):
+        started = time.perf_counter()
+        engines[turn % 2].step()
+        quickest[turn % 2] = min(quickest[turn % 2], time.perf_counter() - started)
     return quickest

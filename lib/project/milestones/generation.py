@@ -8,7 +8,7 @@ from lib.project.judge.driver import Driver, spelled
 from lib.project.judge.replies import require_right
 from lib.project.judge.trial import Mistake, Trial
 
-_NOUNS = "garden window river mountain letter engine forest island candle market".split()
+_NOUNS = ["garden", "window", "river", "mountain", "letter", "forest", "island", "candle"]
 
 
 def check(trial: Trial) -> str:
@@ -150,7 +150,7 @@ def _sampling(trial: Trial) -> None:
         (
             free == free_again,
             "no seed are the same",
-            "A new `torch.Generator` always starts from the same seed. Its `seed()` picks a new one.",
+            "Every new `torch.Generator` has the same seed. Its `seed()` picks a fresh one.",
         ),
     ]:
         if wrong:

@@ -47,5 +47,5 @@ def check(trial: Trial) -> str:
     without = sum(range(len(long), len(long) + 50))
     return (
         f"A prompt of {len(long)} tokens and a reply of 50 put {sum(work)} tokens through the "
-        f"weights. With no cache it would be {without:,}, or {without / sum(work):.0f} times as many."
+        f"weights. With no cache it would be {without:,}: {without / sum(work):.0f} times more."
     )

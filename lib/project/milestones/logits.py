@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from lib.project.judge import reference
-from lib.project.judge.checkpoints import Checkpoint, seeded, tokenizer
+from lib.project.judge.checkpoints import Checkpoint, seeded, text_of, tokenizer
 from lib.project.judge.replies import TOLERANCE
 from lib.project.judge.slips import Slip
 from lib.project.judge.trial import Mistake, Trial, brief
@@ -33,7 +33,7 @@ def check(trial: Trial) -> str:
     probability, best = logits[-1].softmax(0).max(0)
     return (
         f"Your logits are within {(logits - expected).abs().max():.0e} of the real model's. After "
-        f'"The capital of France is", it gives {tokenizer().decode([int(best)])!r} {probability:.0%}.'
+        f"'The capital of France is', they give {text_of([int(best)])!r} {probability:.0%}."
     )
 
 
@@ -53,17 +53,24 @@ def require_logits(trial: Trial, model: Checkpoint, *inputs: list[int]) -> None:
 
 def _diagnosis(trial: Trial, model: Checkpoint, token_ids: list[int], logits: Tensor) -> Mistake:
     """Switch the model's parts on one at a time, and name the first that differs."""
-    passed = ""
+    passed, earlier = "", list[Tensor]()
     for part, how, simpler in _stages(model):
         (theirs,), expected = trial.logits(simpler, token_ids), reference.logits(simpler, token_ids)
         if not _same(theirs, expected):
-            # Several slips can look alike while parts are off. The whole model tells them apart.
-            slips = [s for s in Slip if _same(theirs, reference.logits(simpler, token_ids, s))]
-            slips.sort(key=lambda s: not _same(logits, reference.logits(model, token_ids, s)))
             seen = f"The logits first go wrong in {part}.{passed} The check used {model}, {how}, "
             seen += f"and the input {brief(token_ids)}. {_difference(theirs, expected)}"
+            # Several slips can look alike while parts are off. The whole model tells them apart.
+            slips = [s for s in Slip if _same(theirs, reference.logits(simpler, token_ids, s))]
+            for slip in slips:
+                if _same(logits, reference.logits(model, token_ids, slip)):
+                    return Mistake(seen, slip.value)
+            if any(_same(theirs, logits_before) for logits_before in earlier):
+                return Mistake(
+                    seen, "This part adds nothing. It is missing, or its result is lost."
+                )
             return Mistake(seen, slips[0].value if slips else _guess(theirs))
-        passed = f" Up to and including {part}, they are right."
+        earlier.append(expected)
+        passed = f" They are right as far as {part}."
     return Mistake(
         f"On {model}, the logits for the input {brief(token_ids)} were wrong once and then right.",
         "Something is random, or memory from `torch.empty` is read before it is written.",
@@ -77,7 +84,7 @@ def _stages(model: Checkpoint) -> Iterator[tuple[str, str, Checkpoint]]:
         return model.without(*(f"layers.{layer}." for layer in range(count, layers)))
 
     yield (
-        "the embedding, the residual stream, the final norm or the output weight",
+        "the path from embedding to final norm and output",
         "with zeros in every `o_proj` and `down_proj`, so that the blocks add nothing",
         model.without("o_proj", "down_proj"),
     )

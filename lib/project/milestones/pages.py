@@ -213,10 +213,7 @@ def _crowd(engine: Driver, page: int) -> None:
 
 def _shared_by_reference(trial: Trial, model: Checkpoint) -> str:
     """Eight requests fit in the pool together only if they hold one copy of their prefix."""
-    page, config = 16, model.config
-    token_bytes = (
-        2 * 4 * config["num_hidden_layers"] * config["num_key_value_heads"] * model.head_size
-    )
+    page = 16
     engine = _engine(trial, model, page, pages=1)
     engine.alone(trial.tokens(2), 2)
     empty = engine.call("memory")
@@ -237,7 +234,7 @@ def _shared_by_reference(trial: Trial, model: Checkpoint) -> str:
     for prompt in trial.prompts(*[20 * page] * 4):
         engine.alone(prompt, 1)
     held.append(engine.call("memory"))
-    room = [(each - empty) // token_bytes for each in held]
+    room = [(each - empty) // model.bytes_per_token for each in held]
     if max(room) > 2 * 24 * page:  # The margin is for tables, masks and a buffer to gather into.
         raise Mistake(
             f"With max_cache_tokens={24 * page}, the engine holds enough memory for the keys and "

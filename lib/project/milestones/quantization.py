@@ -1,5 +1,7 @@
 """Milestone 8: weights in 8 bits or fewer, and a kernel that multiplies by them as they are."""
 
+from typing import Any
+
 import torch
 
 from lib.project.judge import reference
@@ -12,6 +14,7 @@ MOST_BYTES = 1.4  # For each weight, with its share of the scales.
 MOST_DIVERGENCE = 0.05  # Mean KL, in nats.
 MOST_ERROR = 0.5  # Mean, in a reply's log-probabilities.
 MOST_SLOWDOWN = 2.0
+_SIZES: dict[str, Any] = {"width": 256, "inner": 704, "heads": 4}
 _SENTENCES = [
     "The river rose in the night, and by morning the lower fields were under water.",
     "To make bread, mix flour, water, salt and yeast, and leave the dough to rise.",
@@ -25,7 +28,7 @@ _SENTENCES = [
 
 
 def check(trial: Trial) -> str:
-    model = seeded(trial.chance, width=256, inner=704, heads=4)
+    model = seeded(trial.chance, **_SIZES)
     weights = sum(weight.numel() for name, weight in model.weights.items() if "proj" in name)
     each = _bytes_for_each(trial, model, weights)
     _rounding(trial, model)
@@ -57,22 +60,22 @@ def check(trial: Trial) -> str:
             "as np.float32(0), and to run along a row of the weights, as they lie in memory.",
         )
     return (
-        f"The blocks take {4 / each:.1f} times less memory. On the real model the KL divergence is "
+        f"A weight takes {each:.1f} bytes instead of 4. On the real model the KL divergence is "
         f"{divergence:.4f}, and {speed} with floats."
     )
 
 
 def _bytes_for_each(trial: Trial, model: Checkpoint, weights: int) -> float:
+    """From what two more layers cost, so that the embedding and any tables drop out."""
     held = []
-    for quantize in (False, True):
-        engine = Driver(trial, model, watched=False, quantize=quantize, max_cache_tokens=64)
-        engine.alone(trial.tokens(40), 3)  # A widened matrix might be kept from the prompt.
+    for checkpoint in (model, seeded(trial.chance, layers=4, **_SIZES)):
+        engine = Driver(trial, checkpoint, watched=False, quantize=True, max_cache_tokens=128)
+        engine.alone(trial.tokens(125), 3)  # A widened matrix might be kept from the prompt.
         held.append(engine.call("memory"))
-    each = 4 - (held[0] - held[1]) / weights
-    seen = f"The engine holds {held[0] / 1e6:.1f} MB with floats, and {held[1] / 1e6:.1f} MB with "
-    seen += f"`quantize` on. That is about {each:.1f} bytes for each weight of the blocks."
-    if abs(each - 4) < 0.05 and not engine.call("has_kernel"):
-        raise NotYet(f"The weights are still floats.\n{seen} It should be 1.")
+    each = (held[1] - held[0] - 128 * model.bytes_per_token) / weights
+    seen = f"With `quantize` on, the engine holds {each:.1f} bytes for each weight of the blocks."
+    if each > 3.5 and not engine.call("has_kernel"):
+        raise NotYet(f"The weights are still floats.\n{seen} It should be about 1.")
     if each > MOST_BYTES:
         raise Mistake(
             f"{seen} It should be about 1.",
@@ -81,7 +84,7 @@ def _bytes_for_each(trial: Trial, model: Checkpoint, weights: int) -> float:
             if each > 3.5
             else "Some of the blocks' matrices are not quantized, or they have more than 8 bits.",
         )
-    return max(each, 0.5)  # Quantizing the embedding as well flatters the estimate.
+    return each
 
 
 def _rounding(trial: Trial, model: Checkpoint) -> None:
@@ -95,7 +98,7 @@ def _rounding(trial: Trial, model: Checkpoint) -> None:
             f"With quantize=True, the logits for 40 tokens are off by {error:.2f} on average, on "
             f"{model}. Rounding to 8 bits moves them by less than 0.1.",
             "The scales are left out or applied along the wrong axis, or the largest weight "
-            "becomes 128, which wraps round to -128. If a long pass uses your kernel, it may be that.",
+            "becomes 128, which wraps round to -128. Or a long pass's product is wrong.",
         )
 
 

@@ -257,7 +257,7 @@ def _long_stream(client: openai.OpenAI, chat: Chat) -> tuple[float, float]:
 
         blocked = "The event loop is blocked: the engine steps on it, or a handler waits without "
         blocked += "`await`. It can then send nothing and answer nobody."
-        late = f"The whole reply is made before any is sent. Or else: {blocked[0].lower()}{blocked[1:]}"
+        late = "The whole reply is made before any is sent, or the event loop is blocked meanwhile."
         first = timed(first_text, "No text came in", late)
         timed(client.models.list, "Meanwhile, /v1/models gave no answer in", blocked)
     return first, timed(
