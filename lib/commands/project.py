@@ -70,9 +70,7 @@ def _check(arguments: argparse.Namespace) -> int:
         {"name": each.name, "passed": each.passed, "feedback": each.feedback}
         for each in report.milestones
     ]
-    print(
-        json.dumps({"milestones": results}, indent=2) if arguments.json else report
-    )
+    print(json.dumps({"milestones": results}, indent=2) if arguments.json else report)
     return 0 if all(each.passed for each in report.milestones) else 1
 
 

@@ -73,12 +73,12 @@ def _frames_in(text: str) -> list[Frame]:
 
 def _theirs(folder: Path, frames: Iterable[Frame]) -> list[Frame]:
     """Links are followed first: we quote these files, and their process chose the names."""
-    real = [(os.path.realpath(path.replace("\0", "")), *rest) for path, *rest in frames]
-    return [
-        (path, int(line), str(function))
-        for path, line, function in real
-        if Path(path).is_relative_to(folder) and os.path.isfile(path)  # noqa: PTH113
-    ]
+    theirs = []
+    for path, line, function in frames:
+        real = os.path.realpath(path.replace("\0", ""))
+        if Path(real).is_relative_to(folder) and os.path.isfile(real):  # noqa: PTH113
+            theirs.append((real, line, function))
+    return theirs
 
 
 def _name(folder: Path, path: str) -> str:

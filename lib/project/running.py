@@ -153,9 +153,12 @@ def serving(
         server = Server(process, port)
         stack.enter_context(server.client)
         server._wait_until_ready(seconds)
-        yield server
-    if isinstance(process.verdict, Borrowed):  # even if no request noticed
-        raise process.verdict
+        try:
+            yield server
+        finally:
+            process.kill()
+            if isinstance(process.verdict, Borrowed):  # even if no request noticed
+                raise process.verdict
 
 
 @contextlib.contextmanager
