@@ -55,8 +55,8 @@ def write_zip(source: Path, target: Path, *, contents: Path, solutions: bool) ->
 
     `contents` is the table of contents that the site was built with.
     """
-    # The tests hold right answers too.
-    left_out = () if solutions else (SOLUTIONS, "tests/")
+    # The tests hold right answers too, and the planted bugs quote our engine.
+    left_out = () if solutions else (SOLUTIONS, "tests/", "tools/planted_bugs/")
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         for name in _tracked(source) or course_files(source):
             path = contents if name == "_toc.yml" else source / name

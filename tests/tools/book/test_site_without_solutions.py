@@ -42,8 +42,9 @@ def test_no_file_of_the_site_holds_a_solution(tmp_path):
     )
     (tmp_path / "_toc.yml").write_text(CONTENTS)
     (tmp_path / "run.py").touch()
-    (tmp_path / "tests").mkdir()
-    (tmp_path / "tests/test_answers.py").write_text("total_before")
+    for folder in ("tests", "tools/planted_bugs"):
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "answers.py").write_text("total_before")
 
     assert builder.build(tmp_path, solutions=False, source=tmp_path)
     site = tmp_path / "_build/html"
