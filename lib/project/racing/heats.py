@@ -32,7 +32,7 @@ def run_lib(model: Path, users: Sequence[User]) -> tuple[Run, float]:
     with serving_lib(model) as client:
         _warm_up(client, model, explain)
         beat = median(_time(client, model, [210], 32, explain) for _ in range(_TIMINGS))
-        return replay(client, str(model), users, beat, TIME_LIMIT * beat), beat
+        return replay(client, str(model), users, beat, TIME_LIMIT), beat
 
 
 def run_engine(
@@ -41,7 +41,7 @@ def run_engine(
     """Its run, and why a request failed if one did. Raises `Failure` if it cannot race at all."""
     with serving(folder, model, sandbox=sandbox, seconds=_WARM_UP_SECONDS) as server:
         _warm_up(server.client, model, server.explain)
-        run = replay(server.client, str(model), users, beat, TIME_LIMIT * beat)
+        run = replay(server.client, str(model), users, beat, TIME_LIMIT)
         errors = [reply.error for reply in run.replies.values() if reply.error]
         return run, server.explain(errors[0]) if errors else None
 

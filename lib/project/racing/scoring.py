@@ -1,6 +1,6 @@
 """The rules: deadlines, and goodput.
 
-Times are counted in beats. A beat is how long `lib` takes over one short request when it has
+Deadlines are counted in beats. A beat is how long `lib` takes over one short request when it has
 nothing else to do, measured in the same race, so the rules mean the same on any computer.
 """
 
@@ -12,7 +12,7 @@ from statistics import fmean, median
 from lib.project.racing.replay import Run
 from lib.project.racing.trace import Turn
 
-TIME_LIMIT = 100  # Beats.
+TIME_LIMIT = 120  # Seconds, for each engine.
 PAUSE_DEADLINE = 0.5  # Beats.
 # Goodput is counted with the deadlines multiplied by each of these, and the counts are averaged.
 # With one deadline a slow engine would get nothing, and a hiccup would cost a quick one too much.
