@@ -14,6 +14,7 @@ _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: white; max-width: 56rem;
   margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
 .loap-output { overflow-x: auto; margin: 1rem 0 }
+p { margin: 0 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .3rem .6rem; border-bottom: 1px solid #ddd; vertical-align: top }
 """

@@ -96,7 +96,7 @@ def _hold(named: dict[str, Path], sandbox: bool, say: Callable[[str], object]) -
         if failure:
             failures[name] = str(failure)
     if len(named) == 1 and not runs:
-        raise CourseError(f"Your engine could not race, which takes milestone 4. {failure}")
+        raise CourseError(f"There was no race, which needs milestone 4's server. {failure}")
     say("Checking the replies...")
     lib, *scores = score_runs(model, users, [lib_run, *runs.values()], beat)
     if not lib.goodput:

@@ -60,7 +60,7 @@ class Race:
     def parts(self) -> list[Html]:
         named = [*self.scores.items(), ("lib (int8)", self.lib)]
         seen = [each for each in _OUTCOMES if any(each in score.outcomes for _, score in named)]
-        figures = [["", *_FIGURES], *([name, *self._figures(score)] for name, score in named)]
+        figures = [["server", *_FIGURES], *([name, *self._figures(score)] for name, score in named)]
         replies = [["replies", *seen]]
         replies += ([name, *(str(score.outcomes.get(n, 0)) for n in seen)] for name, score in named)
         rules = (
@@ -71,12 +71,15 @@ class Race:
             f"mean of {len(PATIENCE)} counts, each with twice the deadlines of the last."
         )
         reasons = (f"{each.capitalize()}: {_OUTCOMES[each]}." for each in seen if _OUTCOMES[each])
+        failures = (
+            f"{plain(name)} {'had requests fail' if name in self.scores else 'did not race'}. {why}"
+            for name, why in self.failures.items()
+        )
         return [
             _table(figures),
             _table(replies),
             *([Html(self.figure.markup, "")] if self.figure else []),  # Not for a terminal.
-            *(_paragraph(f"{plain(name)}: {said}") for name, said in self.failures.items()),
-            *map(_paragraph, [rules, "\n".join(reasons), *self.notes]),
+            *map(_paragraph, [*failures, rules, "\n".join(reasons), *self.notes]),
             *([_paragraph(f"See it drawn in {self.page}")] if self.page else []),
         ]
 
