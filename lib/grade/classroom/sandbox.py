@@ -74,14 +74,14 @@ def _try_it() -> str:
     return (said or f"exit status {done.returncode}") if done.returncode else ""
 
 
-def command(hidden: Iterable[Path] = (), readable: Iterable[Path] = (_LIB,)) -> list[str]:
-    """What to put before a command, so that it sees Python and `readable`.
+def command(hidden: Iterable[Path] = (), readable: Sequence[Path] = ()) -> list[str]:
+    """What to put before a command, so that it sees Python and `readable`, by default `lib`.
 
     `hidden` stays unseen even inside a folder that is shown.
     """
     program = shutil.which("bwrap") or "bwrap"
     size = ["--size", str(_SCRATCH_BYTES)] if _can_limit_size(program) else []
-    shown = _shown(readable)
+    shown = _shown(readable or [_LIB])
     return [
         *(program, "--unshare-all", "--cap-drop", "ALL", "--new-session", "--die-with-parent"),
         *("--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"),
