@@ -167,7 +167,7 @@ def _one_task(
         for row in range(0, count if tile + TILE > oldest else 0, 4):
             four = query(row), query(row + 1), query(row + 2), query(row + 3)
             low = max(tile, positions[four[0][0]] - window + 1)
-            seen = tile, low, min(tile + TILE, positions[four[3][0]] + 1)
+            seen = tile, low, min(tile + TILE, positions[four[3][0]] + 1), newest
             _score(queries, four, stored, seen, scores)
             for lane in range(4):  # The mask.
                 position = positions[four[lane][0]] - tile
@@ -188,7 +188,7 @@ def _one_task(
                 total += weights
             store(state, (row // 4, 0, 0), highest)
             store(state, (row // 4, 1, 0), total)
-            _mix(scores, kept, four, which, stored, seen, newest, mixed)
+            _mix(scores, kept, four, which, stored, seen, mixed)
 
     for row in range(count):
         place, total_weight = query(row) + (which,), numpy.float32(0)
@@ -199,12 +199,12 @@ def _one_task(
 
 @part
 def _score(queries: Array, four: Any, stored: Any, seen: Any, scores: Array) -> None:
-    (keys, values, slots, size), (tile, low, high) = stored, seen
+    (keys, _, slots, size), (tile, low, high, _) = stored, seen
     for position in range(low, high):
         slot = slots[_at(position)]
         a = b = c = d = splat(0)
         for column in range(0, size, LANES):
-            prefetch(values, (slot, column))
+            _fetch_ahead(stored, seen, position - tile, column)
             key = load_part(keys, (slot, column), size - column)
             a += key * load(queries, four[0] + (column,))
             b += key * load(queries, four[1] + (column,))
@@ -215,17 +215,10 @@ def _score(queries: Array, four: Any, stored: Any, seen: Any, scores: Array) -> 
 
 @part
 def _mix(
-    weights: Array,
-    kept: Any,
-    four: Any,
-    which: int,
-    stored: Any,
-    seen: Any,
-    newest: int,
-    mixed: Array,
+    weights: Array, kept: Any, four: Any, which: int, stored: Any, seen: Any, mixed: Array
 ) -> None:
     """Scale four queries' sums by `kept`, and add a tile's weighted values."""
-    (keys, values, slots, size), (tile, low, high), factors = stored, seen, scratch(1)
+    (_, values, slots, size), (tile, low, high, _), factors = stored, seen, scratch(1)
     store(factors, (0, 0), kept)
     for column in range(0, size, LANES):
         a = load(mixed, four[0] + (which, column)) * factors[0, 0]
@@ -233,9 +226,9 @@ def _mix(
         c = load(mixed, four[2] + (which, column)) * factors[0, 2]
         d = load(mixed, four[3] + (which, column)) * factors[0, 3]
         for position in range(low, high):
-            slot, next_slot = slots[_at(position)], slots[_at(min(position + PARTS * TILE, newest))]
-            prefetch(keys, (next_slot, column))
-            value, first = load_part(values, (slot, column), size - column), 4 * (position - tile)
+            _fetch_ahead(stored, seen, TILE + position - tile, column)
+            slot, first = slots[_at(position)], 4 * (position - tile)
+            value = load_part(values, (slot, column), size - column)
             a += value * spread(weights, (0, first))
             b += value * spread(weights, (0, first + 1))
             c += value * spread(weights, (0, first + 2))
@@ -244,6 +237,21 @@ def _mix(
         store(mixed, four[1] + (which, column), b)
         store(mixed, four[2] + (which, column), c)
         store(mixed, four[3] + (which, column), d)
+
+
+@part
+def _fetch_ahead(stored: Any, seen: Any, step: int, column: int) -> None:
+    """A tile takes `2 * TILE` steps, and each starts to fetch a key or a value of the task's next.
+
+    As in `read_ahead`, four places take turns: each half of the keys, and of the values.
+    """
+    (keys, values, slots, _), (tile, _, _, newest) = stored, seen
+    position = tile + PARTS * TILE + (step & 2) * (TILE // 4) + (step >> 2)
+    place = slots[_at(min(position, newest))], column
+    if step & 1:
+        prefetch(keys, place)
+    else:
+        prefetch(values, place)
 
 
 @part

@@ -150,10 +150,11 @@ def _call(builder: Any, name: str, result: Any, elements: list[Any], *operands: 
 
 
 def _vnni(builder: Any, pairs: list[Any], bits: int) -> Any:
-    sums, name = constant(0, _REGISTER), f"x86.avx512.vpdpbusd.{32 * _REGISTER}"
-    for pair in pairs:
-        sums = _call(builder, name, INT, [INT] * 3, sums, *pair)
-    return sums
+    name = f"x86.avx512.vpdpbusd.{32 * _REGISTER}"
+    sums = [constant(0, _REGISTER)] * (len(pairs) // 4)  # Each step waits for the last of its sum.
+    for index, pair in enumerate(pairs):
+        sums[index // 4] = _call(builder, name, INT, [INT] * 3, sums[index // 4], *pair)
+    return reduce(builder.add, sums)
 
 
 def _arm(builder: Any, pairs: list[Any], bits: int) -> Any:
