@@ -114,6 +114,14 @@ def test_other_weights_or_settings_are_asked_afresh(local, compare):
     assert compare(*local)["asked"] == 4
 
 
+def test_replies_saved_when_only_the_weights_were_rounded_are_not_used(local, compare):
+    write_items(range(2))
+    flags, saved = (*local, "--weights", "int8"), Path("items.replies.jsonl")
+    assert [compare(*each)["asked"] for each in (local, flags, flags)] == [4, 4, 0]
+    saved.write_text(saved.read_text().replace(', "rounding": "weights and activations"', ""))
+    assert [compare(*each)["asked"] for each in (local, flags)] == [0, 4]
+
+
 def test_replies_saved_when_a_developer_message_was_dropped_are_not_used(local, compare):
     write_items(range(2))
     chat = [{"role": "developer", "content": "Be brief."}, {"role": "user", "content": "{x}"}]
