@@ -17,7 +17,7 @@ from lib.decode.settings import NUMBERS, settings_for
 from lib.decode.stream import ReplyStream
 from lib.decode.tools import Tools, functions_by_name
 from lib.model import Transformer
-from lib.model.loading import load_model, read_config, read_generation_config
+from lib.model.loading import load_model, making_room, read_generation_config
 from lib.model.weights import CHOICES, Loans, Storage
 from lib.serve import PrefixCache, batch
 from lib.support.devices import check_dtype, choose_device
@@ -75,9 +75,8 @@ class Pipeline:
             raise CourseError(f"weights must be one of {', '.join(CHOICES)}, not {weights!r}.")
         storage = Storage(choose_device(device), check_dtype(dtype), weights)
         files = ModelFiles(name_or_folder)
-        if files.gguf:  # Another design has another tokenizer too, but the design is the cause.
-            read_config(files)
-        tokenizer = Tokenizer._from_files(files, today)
+        with making_room(files, storage):
+            tokenizer = Tokenizer._from_files(files, today)
         # A fine-tuner who brings in a new end token often tells only the tokenizer.
         pipe = cls(tokenizer, load_model(files, storage, tokenizer._end_token_ids))
         pipe.generation_config = read_generation_config(files)

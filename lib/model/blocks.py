@@ -71,9 +71,12 @@ class Blocks(NamedTuple):
         kind = KINDS[self.kind]
         return (*self.rows.shape[:-1], self.rows.shape[-1] // kind.size * kind.weights)
 
-    def packed(self) -> Rounded:
-        kind, (*stack, outputs, inputs) = KINDS[self.kind], self.shape
-        return Rounded((*stack, inputs, outputs), *repack(self.rows, kind), format=kind.format)
+    def packed(self, *beside: "Blocks") -> Rounded:
+        """As a matrix, [..., inputs, outputs]. Others of the same kind may lie `beside` it."""
+        kind, (*stack, _, inputs) = KINDS[self.kind], self.shape
+        parts = [each.rows for each in (self, *beside)]
+        outputs = sum(part.shape[-2] for part in parts)
+        return Rounded((*stack, inputs, outputs), *repack(parts, kind), format=kind.format)
 
     def floats(self) -> Tensor:
         matrix = Blocks(self.kind, self.rows.reshape(-1, self.rows.shape[-1]))

@@ -11,13 +11,14 @@ from torch import Tensor, nn
 
 from lib.model import kernels
 from lib.model.backend import REFERENCE, Backend
-from lib.model.blocks import Blocks
+from lib.model.blocks import KINDS, Blocks
 from lib.model.checkpoint import WEIGHT_FILES, Checkpoint
 from lib.model.config import ModelConfig
 from lib.model.families import Family, expect, find_family
 from lib.model.gguf import settings as gguf_settings
 from lib.model.gguf.tensors import GgufCheckpoint
 from lib.model.importance import Calibration
+from lib.model.packing import room
 from lib.model.pool import cache_dtype
 from lib.model.sizes import require_room, return_freed_memory
 from lib.model.transformer import Transformer
@@ -30,9 +31,24 @@ from lib.text import gguf_tokenizer
 VISION_MODEL_TYPE = "idefics3"  # What SmolVLM's config.json calls its architecture.
 
 
+@contextmanager
+def making_room(files: ModelFiles, storage: Storage) -> Iterator[None]:
+    """Refuses a model that cannot run here, and prepares a rounded file's memory meanwhile."""
+    config, _ = read_config(files)
+    require_room(files, config, storage)
+    tensors = files.gguf.tensors.values() if files.gguf and storage.suits_kernels else ()
+    size = sum(tensor.size for tensor in tensors if tensor.kind in KINDS)
+    if not size:
+        yield
+        return
+    with room.preparing(size):
+        yield
+        # Reading the kernels from the disk also keeps only one core busy.
+        fastest_backend(storage, config.head_size, torch.bfloat16, bool(config.experts))
+
+
 def load_model(files: ModelFiles, storage: Storage, also_end_at: Sequence[int] = ()) -> Transformer:
     config, family = read_config(files)
-    require_room(files, config, storage)
     end_token_ids = (*read_end_tokens(files), *also_end_at)
     checkpoint = open_checkpoint(files, config, family)
     model = Loader(checkpoint, storage).transformer(config, family, end_token_ids)
@@ -108,6 +124,19 @@ def reading_settings(files: ModelFiles) -> Iterator[None]:
         ) from error
     except (TypeError, AttributeError, ZeroDivisionError) as error:
         raise files.damaged("config.json", repr(error)) from error
+
+
+def _join(parts: list[Tensor], dim: int) -> Tensor:
+    """As `torch.cat`. This is a load's peak of memory, so each part is dropped once copied."""
+    return_freed_memory()
+    sizes = [part.shape[dim] for part in parts]
+    nothing = torch.cat([part.narrow(dim, 0, 0) for part in parts], dim)  # Checks the other axes.
+    shape = list(nothing.shape)
+    shape[dim] = sum(sizes)
+    joined = nothing.new_empty(shape)
+    for place in joined.split(sizes, dim):
+        place.copy_(parts.pop(0))
+    return joined
 
 
 class Loader:
@@ -189,10 +218,9 @@ class Loader:
         if is_matrix and any(isinstance(part, Blocks) for part in stored):
             return self._fill_rounded(module, ours, theirs, stored)
         parts = [part.floats() if isinstance(part, Blocks) else part for part in stored]
-        if parts[1:]:  # Joining them is the peak.
-            return_freed_memory()
+        del stored
         try:
-            joined = parts[0] if len(parts) == 1 else torch.cat(parts, dim=-2 if transposed else -1)
+            joined = parts[0] if len(parts) == 1 else _join(parts, dim=-2 if transposed else -1)
             values = joined.mT if transposed else joined
         except (RuntimeError, IndexError) as error:
             raise self._checkpoint.wrong_size(theirs) from error

@@ -10,6 +10,7 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from operator import itemgetter
 from typing import Any, Self
@@ -80,6 +81,30 @@ class _Room:
             memory, self._left = numpy.split(self._left, [size + 64])
         start = -memory.ctypes.data % 64  # So that no vector lies across two cache lines.
         return torch.from_numpy(memory[start : start + size]).view(dtype).view(shape)
+
+    @contextmanager
+    def preparing(self, size: int) -> Iterator[None]:
+        """Set aside `size` bytes, all of which will be needed, and touch them while the block runs.
+
+        The system finds and clears a page when it is first touched. In a virtual machine that can
+        take a second for each GB, so another thread does it while Python has other work.
+        """
+        memory, done = numpy.empty(size, numpy.uint8), threading.Event()
+
+        def touch() -> None:
+            for start in range(0, size, 2**26):
+                if not done.is_set():
+                    memory[start : start + 2**26 : 4096] = 0
+
+        thread = threading.Thread(target=touch)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+        with self._lock:
+            self._left = memory
 
 
 room = _Room()

@@ -38,29 +38,36 @@ class Layout(NamedTuple):
     signed: bool = False  # Whether 8-bit numbers run from -128, and not from 0.
 
 
-def repack(rows: Tensor, layout: Layout, new: Callable[..., Tensor] = room) -> list[Tensor]:
-    """The tensors of a `Rounded`, from the bytes [..., outputs, blocks * size], in `new` ones."""
-    *stack, outputs, size = rows.shape
-    blocks, tensors = rows.reshape(-1, outputs, size // layout.size, layout.size).contiguous(), []
+def repack(parts: list[Tensor], layout: Layout, new: Callable[..., Tensor] = room) -> list[Tensor]:
+    """The tensors of a `Rounded`, in `new` ones.
+
+    `parts` are bytes, [..., outputs, blocks * size], and their outputs lie side by side.
+    """
+    stack, count = parts[0].shape[:-2], parts[0].shape[-1] // layout.size
+    # Joining them is a copy, which is saved if each can fill a stretch of whole panels.
+    if parts[1:] and (stack or any(part.shape[-2] % PANEL for part in parts[:-1])):
+        parts = [torch.cat(parts, dim=-2)]
+    parts = [part.reshape(-1, part.shape[-2], count, layout.size).contiguous() for part in parts]
+    panels, tensors = [-(-part.shape[1] // PANEL) for part in parts], []
     for moves, dtype, per_group in _tables(layout):
-        shape = (
-            len(blocks),
-            -(-outputs // PANEL),
-            blocks.shape[2],
-            int(moves[:, 1].max()) + 1,
-            PANEL,
-        )
         whole = {1: torch.int8, 2: torch.int16, 4: torch.int32}[dtype.itemsize]
-        out = new(shape, dtype=whole)
+        numbers = int(moves[:, 1].max()) + 1
+        out = new((stack.numel(), sum(panels), count, numbers, PANEL), dtype=whole)
         start = ~0x7F7F7F7F if layout.signed and whole == torch.int32 else 0  # That adds 128.
-        if not kernels.move_bits(blocks, moves, start, out):
-            out.fill_(start)
-            for byte, target, right, left, mask in moves.tolist():
-                word = blocks[..., byte : byte + 4].reshape(-1).clone().view(torch.int32)
-                moved = ((word.long() >> right << left) & mask).to(whole).view(blocks.shape[:3])
-                out[..., target, :] ^= torch.stack([*map(in_panels, moved)])
-        tensors.append(out.view(dtype).view(*stack, shape[1], -1, per_group, PANEL))
+        for blocks, stretch in zip(parts, out.split(panels, dim=1), strict=True):
+            _move_bits(blocks, moves, start, stretch)
+        tensors.append(out.view(dtype).view(*stack, sum(panels), -1, per_group, PANEL))
     return tensors
+
+
+def _move_bits(blocks: Tensor, moves: Tensor, start: int, out: Tensor) -> None:
+    if kernels.move_bits(blocks, moves, start, out):
+        return
+    out.fill_(start)
+    for byte, target, right, left, mask in moves.tolist():
+        word = blocks[..., byte : byte + 4].reshape(-1).clone().view(torch.int32)
+        moved = ((word.long() >> right << left) & mask).to(out.dtype).view(blocks.shape[:3])
+        out[..., target, :] ^= torch.stack([*map(in_panels, moved)])
 
 
 @cache

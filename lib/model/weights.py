@@ -9,7 +9,6 @@ time, goes through `linear`. A matrix that is kept in fewer bytes is laid out by
 from dataclasses import dataclass
 from itertools import groupby
 
-import numpy
 import torch
 from torch import Tensor, nn
 
@@ -55,19 +54,13 @@ class Storage:
         return nn.Parameter(kept, requires_grad=False)
 
     def keep_parts(self, name: str, parts: list[Blocks | Tensor]) -> Tensor:
-        """A matrix from a GGUF file's tensors, [..., outputs, inputs], which lie side by side."""
-        floats = [part for part in parts if isinstance(part, Tensor)]
-        if len(floats) == len(parts):
-            joined = torch.cat(floats, dim=-2) if floats[1:] else floats[0]
-            return self.keep(name, joined if name == "own_embedding" else joined.mT)
+        """A matrix from a GGUF file's tensors, [..., outputs, inputs], some of them rounded."""
         packs: list[Packed] = []
         for kind, alike in groupby(parts, key=lambda part: getattr(part, "kind", None)):
-            if not kind:
+            if kind:
+                packs.append(Blocks.packed(*(part for part in alike if isinstance(part, Blocks))))
+            else:
                 packs += [Packed.of(part.mT) for part in alike if isinstance(part, Tensor)]
-                continue
-            rows = [part.rows.numpy() for part in alike if isinstance(part, Blocks)]
-            together = numpy.concatenate(rows, axis=-2) if rows[1:] else rows[0]
-            packs.append(Blocks(kind, torch.from_numpy(together)).packed())
         return self._as_weight(name, SideBySide(packs) if packs[1:] else packs[0])
 
     def _as_weight(self, name: str, packed: AnyPacked) -> Tensor:

@@ -8,7 +8,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 from torch.testing import assert_close
 
-from lib.model.loading import load_model
+from lib.model.loading import load_model, making_room
 from lib.model.passes import serving_backend
 from lib.model.weights import Storage
 from lib.support.hub import ModelFiles
@@ -71,7 +71,10 @@ def save(folder, model_type="llama", settings=LLAMA, dtype=torch.float32, **save
 
 
 def load(folder, weights="exact"):
-    return load_model(ModelFiles(folder), Storage(torch.device("cpu"), torch.float32, weights))
+    files, storage = ModelFiles(folder), Storage(torch.device("cpu"), torch.float32, weights)
+    with making_room(files, storage):
+        pass
+    return load_model(files, storage)
 
 
 def on_kernels(model):

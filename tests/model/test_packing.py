@@ -1,3 +1,5 @@
+import threading
+
 import gguf
 import pytest
 import torch
@@ -7,7 +9,7 @@ from torch.testing import assert_close
 
 from lib.model import kernels
 from lib.model.blocks import KINDS, Blocks
-from lib.model.packing import Packed, SideBySide
+from lib.model.packing import Packed, SideBySide, room
 from lib.model.rounded import GROUP
 from lib.model.rounding import quantize, round_matrix
 from tests.model.kernels.matrices import normal, random_blocks
@@ -74,3 +76,21 @@ def test_parts_of_different_kinds_read_as_one_matrix():
     parts = [random_blocks("Q4_K", 5, 256), random_blocks("Q6_K", 40, 256)]
     joined = SideBySide([*map(Blocks.packed, parts)])
     assert torch.equal(joined.unpack(torch.float32).T, torch.cat([*map(Blocks.floats, parts)]))
+
+
+@pytest.mark.parametrize("stack", [(), (2,)])
+@pytest.mark.parametrize("outputs", [(64, 32, 5), (5, 40)])
+def test_parts_of_one_kind_become_one_matrix(stack, outputs):
+    whole = random_blocks("Q4_K", *stack, sum(outputs), 512)
+    parts = [Blocks(whole.kind, rows.clone()) for rows in whole.rows.split(outputs, dim=-2)]
+    assert torch.equal(Blocks.packed(*parts).unpack(torch.float32).mT, whole.floats())
+
+
+def test_prepared_room_is_handed_out_first_and_touched_no_more():
+    threads = threading.active_count()
+    with room.preparing(2**27):
+        pass
+    assert threading.active_count() == threads
+    first, second, third = (room((size,), torch.uint8) for size in (2**26, 2**25, 2**26))
+    assert second.data_ptr() - first.data_ptr() == 2**26 + 64
+    assert not 0 < third.data_ptr() - first.data_ptr() < 2**27  # It does not fit there.
