@@ -21,6 +21,7 @@ from lib.model.kernels.compiling import threads
 from lib.model.packing import Packed, SideBySide
 from lib.model.rounding import round_matrix
 from tests.model.kernels.matrices import normal, random_blocks
+from tools import ROOT
 
 
 def exact(dtype, *shape):
@@ -169,3 +170,21 @@ def test_a_lesser_processor(features):
         command, env=os.environ | limits, capture_output=True, text=True, check=False
     )
     assert run.returncode == 0, run.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.skipif("avx2" not in integers.FEATURES, reason="needs an x86 processor")
+def test_the_product_compiles_for_vnni_without_avx512(tmp_path):
+    """As on Intel's laptops. With no tokens the instruction is not run, so any x86 will do."""
+    script = """
+from lib.model.kernels import ready, rounded_products
+from tests.model.kernels.matrices import random_blocks
+from tools import ROOT
+assert ready(packed := random_blocks("Q6_K", 16, 256).packed(), as_table=True)
+print(*rounded_products.kernels_for(packed.format)[0].inspect_asm().values())
+"""
+    limits = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CACHE_DIR": str(tmp_path)}
+    limits["NUMBA_CPU_FEATURES"] = "+avx,+avx2,+fma,+f16c,+avxvnni"
+    command = [sys.executable, "-c", script]
+    assembly = subprocess.check_output(command, env=os.environ | limits, cwd=ROOT, text=True)
+    assert re.search(r"\{vex\}\s+vpdpbusd", assembly) and "%zmm" not in assembly
