@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from .kernels import attend_in_place
+from .attention import attend_in_place
 
 FEW = 8  # Up to so many queries read the pool where it lies. For more, a copy pays for itself.
 
@@ -54,8 +54,7 @@ class Batch:
         """query: [tokens, heads, head_size]; keys, values: [kv_heads, slots, head_size]"""
         out = torch.empty_like(query)
         if len(self.few):
-            arrays = (query, keys, values, self.all_slots, self.few, out)
-            attend_in_place(*(each.numpy() for each in arrays))
+            attend_in_place(query, keys, values, self.all_slots, self.few, out)
         for rows, slots, mask in self.many:
             own = (each.index_select(1, slots)[None] for each in (keys, values))
             by_head = query[None, rows].transpose(1, 2)

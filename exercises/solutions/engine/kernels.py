@@ -1,105 +1,105 @@
-"""Loops that numba compiles: a product with 8-bit weights, and attention that reads the pool."""
+"""Weights in 8 bits, and a kernel that multiplies by them in whole numbers."""
 
-import sys
+from typing import Any
 
 import numba
 import numpy as np
 import torch
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 from torch import Tensor
 
-if sys.platform == "darwin":  # A second OpenMP beside PyTorch's is reported to crash there.
-    numba.config.THREADING_LAYER = "workqueue"
-# numba would take a thread for every logical core. Give it only as many as PyTorch has.
-numba.config.NUMBA_NUM_THREADS = torch.get_num_threads()
+from .compiling import kernel
 
-# `fastmath` lets the compiler reorder a sum, without which it could not use vector instructions.
-kernel = numba.njit(parallel=True, fastmath=True, nogil=True, cache=True)
-Four = tuple[float, float, float, float]
-MANY = 48  # From so many tokens on, it pays to widen a matrix once and let PyTorch multiply.
+PANEL = 16  # Outputs that are worked out side by side, in the lanes of a vector.
 
 
-@numba.njit(fastmath=True)
-def add_products(sums: Four, x: float, weights: Four) -> Four:
-    (a, b, c, d), (p, q, r, s) = sums, weights
-    return a + x * p, b + x * q, c + x * r, d + x * s
+@intrinsic(prefer_literal=True)
+def panel_sums(_: Any, whole: Any, panel: Any, sums: Any, count: Any) -> Any:
+    """`sums[:count] = whole[:count] @ panel`, spelled out in vectors for the compiler, LLVM.
+
+    Each lane multiplies two inputs by two weights and adds both products, which x86 processors do
+    in one instruction. Each weight that is loaded serves `count` tokens.
+    whole: int16 [tokens, pairs, 2]; panel: int8 [pairs, PANEL, 2]; sums: int32 [tokens, PANEL]
+    """
+    int32, both = ir.IntType(32), ir.VectorType(ir.IntType(32), 2 * PANEL)
+
+    def emit(context: Any, code: Any, signature: Any, arguments: Any) -> None:
+        def address(argument: int, index: Any, bits: int, lanes: int) -> Any:
+            array = context.make_array(signature.args[argument])(context, code, arguments[argument])
+            vectors = code.bitcast(array.data, ir.VectorType(ir.IntType(bits), lanes).as_pointer())
+            return code.gep(vectors, [index])
+
+        def pick(vector: Any, lanes: list[int]) -> Any:
+            return code.shuffle_vector(vector, vector, ir.VectorType(int32, len(lanes))(lanes))
+
+        pairs = code.extract_value(context.make_array(panel)(context, code, arguments[1]).shape, 0)
+        zeros = ir.VectorType(int32, PANEL)(None)
+        totals = [cgutils.alloca_once_value(code, zeros) for _ in range(count.literal_value)]
+        with cgutils.for_range(code, pairs) as pair:
+            weights = code.sext(code.load(address(1, pair.index, 8, 2 * PANEL), align=1), both)
+            for token, total in enumerate(totals):
+                place = code.add(code.mul(pairs, pairs.type(token)), pair.index)
+                inputs = pick(code.load(address(0, place, 16, 2), align=2), [0, 1] * PANEL)
+                products = code.mul(code.sext(inputs, both), weights)
+                even, odd = (pick(products, [*range(n, 2 * PANEL, 2)]) for n in (0, 1))
+                code.store(code.add(code.load(total), code.add(even, odd)), total)
+        for token, total in enumerate(totals):
+            code.store(code.load(total), address(2, int32(token), 32, PANEL), align=4)
+
+    return numba.void(whole, panel, sums, count), emit
+
+
+@numba.njit(fastmath=True, error_model="numpy")
+def round_inputs(inputs: np.ndarray, whole: np.ndarray) -> float:
+    """Fill `whole`, and return what 1 stands for. It has 16 bits, as a few inputs are huge."""
+    top = np.float32(min(2**15 - 1, (2**31 - 1) // (127 * len(inputs))))  # So no sum overflows.
+    # Without their signs, floats are in the same order as their bits, which are quicker to compare.
+    bits, largest = inputs.view(np.uint32), np.float32(1e-30).view(np.uint32)
+    for i in range(len(inputs)):
+        largest = max(largest, np.uint32(bits[i] & 0x7FFFFFFF))
+    step = np.uint32(largest).view(np.float32) / top
+    for i in range(len(inputs)):
+        whole[i] = np.rint(inputs[i] / step)
+    return step
 
 
 @kernel
-def multiply(hidden: np.ndarray, numbers: np.ndarray, out: np.ndarray) -> None:
-    """hidden: [tokens, inputs]; numbers: int8 [tiles, 4, inputs]; out: [tokens, tiles, 4]
-
-    Four tokens meet four rows at a time. So each number that is loaded is used four times, and
-    the sixteen sums can stay in registers.
-    """
-    tokens, inputs = hidden.shape
-    zeros = (np.float32(0), np.float32(0), np.float32(0), np.float32(0))
-    for tile in numba.prange(len(numbers)):
-        rows = numbers[tile]
-        for token in range(0, tokens - 3, 4):
-            first = second = third = fourth = zeros
-            for i in range(inputs):
-                weights = rows[0, i], rows[1, i], rows[2, i], rows[3, i]
-                first = add_products(first, hidden[token, i], weights)
-                second = add_products(second, hidden[token + 1, i], weights)
-                third = add_products(third, hidden[token + 2, i], weights)
-                fourth = add_products(fourth, hidden[token + 3, i], weights)
-            for offset, sums in enumerate((first, second, third, fourth)):
-                out[token + offset, tile] = sums
-        for token in range(tokens - tokens % 4, tokens):
-            sums = zeros
-            for i in range(inputs):
-                weights = rows[0, i], rows[1, i], rows[2, i], rows[3, i]
-                sums = add_products(sums, hidden[token, i], weights)
-            out[token, tile] = sums
+def multiply(hidden: np.ndarray, panels: np.ndarray, scales: np.ndarray, out: np.ndarray) -> None:
+    """hidden: [tokens, inputs]; scales: [panels, PANEL]; out: [tokens, panels, PANEL]"""
+    tokens = len(hidden)
+    whole, steps = np.empty(hidden.shape, np.int16), np.empty(tokens, np.float32)
+    for token in numba.prange(tokens):
+        steps[token] = round_inputs(hidden[token], whole[token])
+    for panel in numba.prange(len(panels)):
+        sums, first = np.empty((6, PANEL), np.int32), 0
+        while first < tokens:  # The sums of six tokens are as many as AVX2's registers hold.
+            count = 6 if tokens - first >= 6 else 3 if tokens - first >= 3 else 1
+            if count == 6:
+                panel_sums(whole[first:], panels[panel], sums, 6)
+            elif count == 3:
+                panel_sums(whole[first:], panels[panel], sums, 3)
+            else:
+                panel_sums(whole[first:], panels[panel], sums, 1)
+            for row in range(count):
+                for lane in range(PANEL):
+                    scale = scales[panel, lane] * steps[first + row]
+                    out[first + row, panel, lane] = np.float32(sums[row, lane]) * scale
+            first += count
 
 
 class QuantizedMatrix:
-    """Each row is whole numbers from -127 to 127, times a scale of its own."""
+    """Each output's weights are whole numbers from -127 to 127, times a scale of its own."""
 
     def __init__(self, weight: Tensor) -> None:
-        """weight: [outputs, inputs], with a multiple of four outputs."""
-        self.scales = weight.abs().amax(dim=1).clamp(min=1e-30) / 127
-        self.numbers = (weight / self.scales[:, None]).round().to(torch.int8)
-        self.tiles = self.numbers.unflatten(0, (-1, 4)).numpy()  # The same memory.
+        """weight: [outputs, inputs]"""
+        scales = weight.abs().amax(dim=1).clamp(min=1e-30) / 127
+        numbers = (weight / scales[:, None]).round().to(torch.int8)
+        in_pairs = numbers.view(len(weight) // PANEL, PANEL, -1, 2).transpose(1, 2)
+        self.panels, self.scales = in_pairs.contiguous(), scales.view(-1, PANEL)
 
     def __call__(self, hidden: Tensor) -> Tensor:
-        if len(hidden) >= MANY:
-            return (hidden @ self.numbers.float().T).mul_(self.scales)
-        out = np.empty((len(hidden), len(self.tiles), 4), np.float32)
-        multiply(hidden.numpy(), self.tiles, out)
-        return torch.from_numpy(out).flatten(1).mul_(self.scales)
-
-
-@kernel
-def attend_in_place(
-    query: np.ndarray,
-    keys: np.ndarray,
-    values: np.ndarray,
-    slots: np.ndarray,
-    tokens: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Attention for a few tokens. Each is its row of `query`, and the part of `slots` that it sees.
-
-    query, out: [rows, heads, head_size]; keys, values: [kv_heads, slots, head_size]
-    """
-    _, heads, size = query.shape
-    for task in numba.prange(heads * len(tokens)):
-        head, token = task // len(tokens), task % len(tokens)
-        row, seen = tokens[token, 0], slots[tokens[token, 1] : tokens[token, 2]]
-        shared = head // (heads // len(keys))
-        scores = np.empty(len(seen), np.float32)
-        for position, slot in enumerate(seen):
-            score = np.float32(0)
-            for i in range(size):
-                score += query[row, head, i] * keys[shared, slot, i]
-            scores[position] = score / np.sqrt(np.float32(size))
-        highest, total = max(scores), np.float32(0)
-        mixed = np.zeros(size, np.float32)
-        for position, slot in enumerate(seen):
-            weight = np.exp(scores[position] - highest)
-            total += weight
-            for i in range(size):
-                mixed[i] += weight * values[shared, slot, i]
-        for i in range(size):
-            out[row, head, i] = mixed[i] / total
+        out = torch.empty(len(hidden), *self.scales.shape)
+        multiply(hidden, self.panels, self.scales, out)
+        return out.flatten(1)

@@ -22,7 +22,7 @@ class Request:
             self.generator.seed() if settings.seed is None else settings.seed
         )
 
-        self.token_ids: list[int] = []  # Of the reply, without the token that ended it.
+        self.token_ids: list[int] = []  # Of the reply, without the end token.
         self.logprobs: list[float] = []
         self.text = ""  # What is safe to show so far. It only ever grows.
         self.finish_reason: str | None = None

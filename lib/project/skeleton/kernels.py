@@ -3,20 +3,13 @@
 No check uses these by name. Another format, such as groups of 4 bits, is just as welcome.
 """
 
-import sys
-
-import numba
 import numpy as np
-import torch
 from torch import Tensor
 
-if sys.platform == "darwin":  # A second OpenMP beside PyTorch's is reported to crash there.
-    numba.config.THREADING_LAYER = "workqueue"
-# numba would take a thread for every logical core. Give it only as many as PyTorch has.
-numba.config.NUMBA_NUM_THREADS = torch.get_num_threads()
+from .compiling import kernel
 
 
-@numba.njit(parallel=True, fastmath=True, nogil=True, cache=True)
+@kernel
 def multiply(hidden: np.ndarray, numbers: np.ndarray, scales: np.ndarray, out: np.ndarray) -> None:
     """Fill `out` with the product of `hidden` and the matrix.
 

@@ -15,7 +15,7 @@ class Request:
         self.prompt_ids, self.settings = list(prompt_ids), settings
         self.tokenizer, self.end_token_id = tokenizer, end_token_id
         # The checks read these five.
-        self.token_ids: list[int] = []  # Of the reply, without the token that ended it.
+        self.token_ids: list[int] = []  # Of the reply, without the end token.
         self.logprobs: list[float] = []  # For each, the model's own log-probability.
         self.text = ""  # What is safe to show so far. It only ever grows.
         self.finish_reason: str | None = None  # In the end, "stop", "length" or "cancelled".
