@@ -63,7 +63,11 @@ class Report:
         for result, feedback in self._shown():
             lines.append(result.title)
             for line in feedback:
-                wrapped = [line] if line.startswith(" ") else textwrap.wrap(line, 96)
+                wrapped = (
+                    [line]
+                    if line.startswith(" ")
+                    else textwrap.wrap(line, 96, break_on_hyphens=False)
+                )
                 lines += [f"   {each}" for each in wrapped]
         return printable("\n".join([*lines, "", self._summary()]))
 

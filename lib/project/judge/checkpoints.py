@@ -50,6 +50,11 @@ class Checkpoint:
         names = [name for name in self.weights if any(part in name for part in parts)]
         return self.changed({name: torch.zeros_like(self.weights[name]) for name in names})
 
+    def first_layers(self, count: int) -> "Checkpoint":
+        later = tuple(f"model.layers.{n}." for n in range(count, self.config["num_hidden_layers"]))
+        weights = {name: each for name, each in self.weights.items() if not name.startswith(later)}
+        return Checkpoint(self.config | {"num_hidden_layers": count}, weights)
+
     def save(self, folder: Path) -> None:
         (folder / "config.json").write_text(json.dumps(self.config), encoding="utf-8")
         save_file(self.weights, folder / "model.safetensors")

@@ -14,7 +14,8 @@ from lib.project.judge.replies import require_right
 from lib.project.judge.trial import Mistake, Trial
 
 _PROBABILITIES = (0.30, 0.22, 0.16, 0.12, 0.09, 0.06, 0.05)
-_FALSE_ALARM = 1e-9  # For each token's count. A run tests fewer than a hundred counts.
+# A right engine's count of one token is more surprising once in 10^9. A run has under 100 counts.
+_MOST_SURPRISE = math.log(2 / 1e-9)
 _SLIPS = {
     "cold": "The temperature has no effect. Divide the logits by it, before the softmax.",
     "times": "The logits are multiplied by the temperature. Divide them by it.",
@@ -54,15 +55,16 @@ def require_distribution(engine: Driver, requests: int = 6, **settings: Any) -> 
             if stray < len(tokens)
             else "The softmax is taken twice, or dropped logits get 0, not minus infinity.",
         )
-    if not _fits(drawn, expected := _distribution(logits, settings)):
-        causes = (_SLIPS[s] for s in _SLIPS if _fits(drawn, _distribution(logits, settings, s)))
+    if _surprise(drawn, expected := _distribution(logits, settings)) > _MOST_SURPRISE:
+        surprises = {s: _surprise(drawn, _distribution(logits, settings, s)) for s in _SLIPS}
+        slip = min(surprises, key=surprises.__getitem__)
         raise Mistake(
             f"With {spelled(settings)}, {total} draws fall differently from how they should, by "
             "far more than chance. For the model's likeliest tokens:\n"
             f"  the model's own  {_row(logits.softmax(0))}\n"
             f"  should be drawn  {_row(expected)}\n"
             f"  you drew         {_row(torch.tensor(drawn) / total)}",
-            next(causes, ""),
+            _SLIPS[slip] if surprises[slip] < _MOST_SURPRISE else "",
         )
     require_right(
         engine,
@@ -86,14 +88,12 @@ def _distribution(logits: Tensor, settings: dict[str, Any], slip: str = "") -> T
     return warmed * kept / warmed[kept].sum()
 
 
-def _fits(drawn: list[int], probabilities: Tensor) -> bool:
+def _surprise(drawn: list[int], probabilities: Tensor) -> float:
     """By Chernoff's bound, n draws stray from p to q with a chance under exp(-n KL(q, p))."""
-    shares, expected = torch.tensor(drawn) / sum(drawn), probabilities.clamp(1e-30, 1)
-    divergence = sum(
-        torch.xlogy(q, q) - torch.xlogy(q, p)
-        for q, p in ((shares, expected), (1 - shares, 1 - expected))
-    )
-    return bool((sum(drawn) * divergence < math.log(2 / _FALSE_ALARM)).all())
+    shares = torch.tensor(drawn) / sum(drawn)
+    q, p = torch.stack([shares, 1 - shares]), torch.stack([probabilities, 1 - probabilities])
+    divergence = (torch.xlogy(q, q) - torch.xlogy(q, p.clamp(min=1e-30))).sum(0)  # [tokens]
+    return float(torch.max(sum(drawn) * divergence))
 
 
 def _row(shares: Tensor) -> str:

@@ -200,18 +200,19 @@ def has_kernel() -> bool:
 
 
 def step_seconds(folder: str, options: dict[str, Any], prompt: list[int], steps: int) -> Any:
-    """The quickest step of the engine under test, and of a second one with these options.
+    """The processor's time for a step of the engine under test, and of one with these options.
 
     They take turns, on one thread, so that other programs and the number of cores matter little.
     """
-    package, quickest = _running.package, [float("inf")] * 2
+    package, seconds = _running.package, [0.0, 0.0]
     engines = [_running.engine, package.Engine(Path(folder), package.Options(**options))]
     _use_threads(1)
     for engine in engines:
         engine.add(prompt, package.Settings(steps + 9, temperature=0, ignore_eos=True))
         engine.step()
+        engine.step()  # The first decode step may compile a kernel.
     for turn in range(2 * steps):
-        started = time.perf_counter()
+        started = time.process_time()
         engines[turn % 2].step()
-        quickest[turn % 2] = min(quickest[turn % 2], time.perf_counter() - started)
-    return quickest
+        seconds[turn % 2] += (time.process_time() - started) / steps
+    return seconds

@@ -173,6 +173,9 @@ class _Reference:
             self.cache[layer] = key, value
         elif slip is not CacheSlip.CACHE_NOT_EXTENDED or layer not in self.cache:
             self.cache[layer] = torch.cat([old_key, stored], 1), torch.cat([old_value, value], 1)
+        if slip is CacheSlip.ONE_BUFFER and old_key.shape[1]:
+            last = self.cache[self.config["num_hidden_layers"] - 1]
+            old_key, old_value = (each[:, : old_key.shape[1]] for each in last)
         if slip is CacheSlip.KEYS_TURNED_AGAIN:
             old_key = self.rope(old_key, torch.arange(old_key.shape[1]))
         return torch.cat([old_key, key], 1), torch.cat([old_value, value], 1)

@@ -58,7 +58,7 @@ def require_right(
     wrong = first_wrong(reply, logits) or 0
     token, best = reply.token_ids[wrong], int(logits[wrong].argmax())
     seen = f"The reply to the prompt {brief(reply.prompt)} is "
-    seen += f"right until its token {wrong + 1}" if wrong else "wrong from its first token"
+    seen += f"right at first, and wrong from its token {wrong + 1}" if wrong else "wrong at once"
     seen += f". You chose {token} with a log-probability of {reply.logprobs[wrong]:.3f}, and the "
     seen += f"model gives it {logits[wrong].log_softmax(0)[token]:.3f}"
     seen += f" and prefers {best}." if best != token and not reply.settings["temperature"] else "."

@@ -121,7 +121,8 @@ class CacheSlip(Enum):
     CACHE_REPLACED = "Each pass's keys and values replace the cache. They should be added to it."
     KEYS_UNTURNED = "Keys go into the cache before RoPE, and are not turned when they are read."
     KEYS_TURNED_AGAIN = "Cached keys go through RoPE again. They were turned before being stored."
-    ONE_CACHE = "All the layers share one cache. Each layer has keys and values of its own."
+    ONE_CACHE = "All the layers share one cache, and append to it in turn. Each needs its own."
+    ONE_BUFFER = "All the layers share one cache, and overwrite each other. Each needs its own."
     TOKEN_TWICE = "The prompt's last token goes through the model twice, and is cached twice."
 
 

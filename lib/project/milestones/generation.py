@@ -75,7 +75,8 @@ def _text(trial: Trial) -> None:
     def before(stop: str) -> str:
         return whole[: whole.index(stop)]
 
-    expect(one + two, "length", "`text` should be the reply's tokens decoded, and no more.", 2)
+    last = "When a reply ends, `text` should be all its tokens decoded, with nothing held back."
+    expect(one + two, "length", last, 2)
     expect(
         whole,
         "stop",

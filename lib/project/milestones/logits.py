@@ -48,29 +48,31 @@ def require_logits(trial: Trial, model: Checkpoint, *inputs: list[int]) -> None:
                 "wrong from one that has been called before.",
                 "A cache, a position or a mask is kept from one call of `logits` to the next.",
             )
-        raise _diagnosis(trial, model, token_ids, logits)
+        raise _diagnosis(trial, model, token_ids)
 
 
-def _diagnosis(trial: Trial, model: Checkpoint, token_ids: list[int], logits: Tensor) -> Mistake:
-    """Switch the model's parts on one at a time, and name the first that differs."""
-    passed, earlier = "", list[Tensor]()
+def _diagnosis(trial: Trial, model: Checkpoint, token_ids: list[int]) -> Mistake:
+    """Find a short input that fails, and then switch the model's parts on one at a time."""
+    for length in (6, 12, 40, len(token_ids)):
+        (logits,) = trial.logits(model, token_ids[:length])
+        if not _same(logits, reference.logits(model, token_ids[:length])):
+            break
+    token_ids, earlier = token_ids[:length], list[Tensor]()
     for part, how, simpler in _stages(model):
         (theirs,), expected = trial.logits(simpler, token_ids), reference.logits(simpler, token_ids)
-        if not _same(theirs, expected):
-            seen = f"The logits first go wrong in {part}.{passed} The check used {model}, {how}, "
-            seen += f"and the input {brief(token_ids)}. {_difference(theirs, expected)}"
-            # Several slips can look alike while parts are off. The whole model tells them apart.
-            slips = [s for s in Slip if _same(theirs, reference.logits(simpler, token_ids, s))]
-            for slip in slips:
-                if _same(logits, reference.logits(model, token_ids, slip)):
-                    return Mistake(seen, slip.value)
-            if any(_same(theirs, logits_before) for logits_before in earlier):
-                return Mistake(
-                    seen, "This part adds nothing. It is missing, or its result is lost."
-                )
-            return Mistake(seen, slips[0].value if slips else _guess(theirs))
-        earlier.append(expected)
-        passed = f" They are right as far as {part}."
+        if _same(theirs, expected):
+            earlier.append(expected)
+            continue
+        seen = f"The logits first go wrong in {part}.\nThe check used {simpler}{how}. The input "
+        seen += f"was {brief(token_ids).replace('of ', '')}. {_difference(theirs, expected)}"
+        # Several slips can look alike while parts are off. The whole model tells them apart.
+        slips = [slip for slip in Slip if _same(theirs, reference.logits(simpler, token_ids, slip))]
+        for slip in slips:
+            if _same(logits, reference.logits(model, token_ids, slip)):
+                return Mistake(seen, slip.value)
+        if any(_same(theirs, without) for without in earlier):
+            return Mistake(seen, "This part adds nothing. It is missing, or its result is lost.")
+        return Mistake(seen, slips[0].value if slips else _guess(theirs))
     return Mistake(
         f"On {model}, the logits for the input {brief(token_ids)} were wrong once and then right.",
         "Something is random, or memory from `torch.empty` is read before it is written.",
@@ -78,36 +80,33 @@ def _diagnosis(trial: Trial, model: Checkpoint, token_ids: list[int], logits: Te
 
 
 def _stages(model: Checkpoint) -> Iterator[tuple[str, str, Checkpoint]]:
-    layers = model.config["num_hidden_layers"]
-
-    def first(count: int) -> Checkpoint:
-        return model.without(*(f"layers.{layer}." for layer in range(count, layers)))
-
+    """A part, what was done to show it alone, and the checkpoint. Each adds to those before it."""
+    block = model.first_layers(1)
     yield (
-        "the path from embedding to final norm and output",
-        "with zeros in every `o_proj` and `down_proj`, so that the blocks add nothing",
-        model.without("o_proj", "down_proj"),
+        "the path from the embedding, along the residual stream, to the final norm and the output",
+        ", with zeros in `o_proj` and `down_proj`, so that a block adds nothing",
+        block.without("o_proj", "down_proj"),
     )
-    yield "layer 0's MLP", "with only that switched on", first(1).without("o_proj")
-    attention = first(1).without("down_proj")
+    yield "layer 0's MLP, or its norm", ", with attention switched off", block.without("o_proj")
+    attention = block.without("down_proj")
     yield (
-        "layer 0's values, heads, mask or `o_proj`",
-        "with only that attention switched on, and zero queries, so that all scores are equal",
+        "layer 0's attention, even before scores matter: its norm, values, heads, mask or `o_proj`",
+        ", with the MLP switched off, and zero queries, so that all scores are equal",
         attention.without("q_proj"),
     )
-    # With so large a base only the first pair turns, and these queries have zeros there.
-    name, size = "model.layers.0.self_attn.q_proj.weight", model.head_size
-    query = model.weights[name].unflatten(0, (-1, size)).clone()  # [heads, head_size, width]
-    query[:, [0, 1, size // 2]] = 0
+    # A head's last number turns the slowest, in either pairing. These queries have no other.
+    name = "model.layers.0.self_attn.q_proj.weight"
+    query = block.weights[name].unflatten(0, (-1, model.head_size)) * 3  # [heads, head_size, width]
+    query[:, :-1] = 0
     yield (
-        "layer 0's attention scores",
-        "with only that attention switched on, and a `rope_theta` so large that RoPE does nothing",
-        attention.changed({name: query.flatten(0, 1)}, rope_theta=1e38),
+        "layer 0's attention scores: its queries, keys, scale or softmax",
+        ", with the MLP switched off, and a `rope_theta` so large that RoPE does nothing",
+        attention.changed({name: query.flatten(0, 1)}, rope_theta=1e30),
     )
-    yield "layer 0's RoPE", "with only that layer's attention switched on", attention
-    for layer in range(layers):
-        how = "with all of it on" if layer == layers - 1 else "with the later layers switched off"
-        yield f"layer {layer} as a whole", how, first(layer + 1)
+    yield "layer 0's RoPE", ", with the MLP switched off", attention
+    yield "layer 0, where attention and the MLP are joined. Each is right alone", "", block
+    for layer in range(1, model.config["num_hidden_layers"]):
+        yield f"layer {layer}. The layers before it are right", "", model.first_layers(layer + 1)
 
 
 def _same(logits: Tensor, expected: Tensor) -> bool:

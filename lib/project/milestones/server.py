@@ -105,7 +105,7 @@ def _expect(fields: dict[str, Any], what: str, got: object, wanted: object, caus
         shown = {name: value for name, value in fields.items() if name not in ("messages", "model")}
         raise Mistake(
             f"For a request with {spelled(shown)}, the server got {what} wrong.\n"
-            f"  should be  {wanted!r}\n  yours is   {got!r}",
+            f"  should be  {wanted!r}\n  yours is   {got!r:.200}",
             cause,
         )
 
