@@ -1,5 +1,6 @@
 """`project grade`: check a class's projects, for the gradebook that `grade` keeps."""
 
+import re
 import tempfile
 import zipfile
 from collections.abc import Iterable, Sequence
@@ -11,6 +12,7 @@ from lib.grade.classroom.columns import MILESTONE_POINTS, PROJECT
 from lib.grade.classroom.command import new_seed, say
 from lib.grade.classroom.gradebook import Gradebook
 from lib.grade.classroom.grading import Result
+from lib.grade.classroom.names import own_words
 from lib.grade.classroom.outputs import Outputs
 from lib.grade.classroom.owners import find_owners
 from lib.grade.classroom.roster import read_roster
@@ -24,6 +26,7 @@ from lib.support.errors import CourseError
 from lib.support.folders import MY_WORK, is_the_course
 
 _MOST_MEGABYTES, _MOST_FILES = 100, 10_000  # in one zip, once it is unpacked
+_NOBODYS = re.compile(r"(?<![^\W_])(engine|project)(?![^\W_])|\.zip$", re.IGNORECASE)
 
 
 def grade_class(
@@ -39,14 +42,25 @@ def grade_class(
     if seed is None:
         seed = recorded.get(PROJECT.name, recorded.get("", new_seed()))
     column = dict.fromkeys(projects, PROJECT)
-    students = gather(find_owners(paths, column, others), column, listed)
+    owners = find_owners(paths, column, others, lambda name: own_words(_NOBODYS.sub("", name)))
+    students = gather(owners, column, listed)
     find_rows(students, *outputs.read())
     checkpoints.real()  # A model that cannot be fetched is no student's fault.
 
     results = {}
-    for count, path in enumerate(projects, start=1):
-        say(f"Checking {count} of {len(projects)}: {path}")
-        results[path] = _grade(path, seed, sandbox)
+    try:
+        for count, path in enumerate(projects, start=1):
+            say(f"Checking {count} of {len(projects)}: {path}")
+            results[path] = _grade(path, seed, sandbox)
+    except KeyboardInterrupt:  # A class takes hours, so keep the marks that are complete.
+        unchecked = column.keys() - results.keys()
+        students = [each for each in students if unchecked.isdisjoint(each.files)]
+        results = {
+            path: results[path] for each in students for path in each.files if path in column
+        }
+        if not results:
+            raise
+        say(f"Interrupted, with {len(projects) - len(results)} of the projects still to grade.")
     book = Gradebook(students, [PROJECT], results, dict.fromkeys(projects, Contents(PROJECT)))
     return book, {"": seed, PROJECT.name: seed}
 

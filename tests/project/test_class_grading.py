@@ -154,3 +154,21 @@ def test_what_is_refused_runs_nothing(checked, monkeypatch, capsys):
         assert main(arguments) == 1
         assert message in capsys.readouterr().err
     assert not checked and not Path("grades.csv").exists()
+
+
+def test_ctrl_c_keeps_the_marks_that_are_complete(checked, monkeypatch):
+    for place, done in {"ada/engine": 9, "bo/engine": 2, "bo/engine_v2": 5, "cy/engine": 4}.items():
+        hand_in(place, done)
+    check = grading.check
+
+    def interrupted(folder, **options):
+        if folder.name == "engine_v2":
+            raise KeyboardInterrupt
+        return check(folder, **options)
+
+    monkeypatch.setattr(grading, "check", interrupted)
+    main(GRADE)
+    assert marks() == {"ada": "90"}
+    monkeypatch.setattr(grading, "check", check)
+    assert main(GRADE) == 0
+    assert marks() == {"ada": "90", "bo": "50", "cy": "40"}

@@ -8,11 +8,10 @@ from lib.grade.checker.catalog import chapters
 from lib.grade.classroom.submissions import NOTEBOOK
 
 COPY_NUMBER = re.compile(r"\((\d)\)")  # as a browser adds to a second file of the same name
-_ZIP = re.compile(r"\.zip$", re.IGNORECASE)  # as a project is handed in
 # Numbers have two digits at most here, since hw2345 is somebody's username.
 _ADDED = re.compile(
     r"(?<![^\W_])(copy[ _]of|copy\d?|final|draft|v\d\d?|exercises?|my-work|submitted|submissions?"
-    r"|engine|project|(attempt|week|hw|homework|chapter|lab|assignment)([ _-]?\d\d?)?)(?![^\W_])",
+    r"|(attempt|week|hw|homework|chapter|lab|assignment)([ _-]?\d\d?)?)(?![^\W_])",
     re.IGNORECASE,
 )
 _EVERYDAY = re.compile(
@@ -58,8 +57,7 @@ def is_everyday(word: str) -> bool:
 @functools.cache
 def own_words(name: str) -> str:
     """What is left of a name without the chapter and words such as "copy". It may be nothing."""
-    name = _ZIP.sub("", NOTEBOOK.sub("", composed(name)))
-    name = _chapter_names().sub("", name)
+    name = _chapter_names().sub("", NOTEBOOK.sub("", composed(name)))
     name = _ADDED.sub("", COPY_NUMBER.sub("", name))
     name = re.sub(r"([ _-])[ _-]+", r"\1", name).strip(" _-.")
     # Symbols are kept, since a name such as "=1+1" is odd but is nobody else's.

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import os
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from lib.grade.checker.catalog import Chapter
@@ -14,16 +14,19 @@ from lib.grade.classroom.submissions import ARCHIVE, absolute, is_work
 
 
 def find_owners(
-    given: Sequence[Path], notebooks: Mapping[Path, Chapter | None], others: Sequence[Path]
+    given: Sequence[Path],
+    notebooks: Mapping[Path, Chapter | None],
+    others: Sequence[Path],
+    own_words: Callable[[str], str] = own_words,
 ) -> dict[Path, list[Claim]]:
     """The owner of every notebook, and of each other file that seems to be a student's.
 
     A platform's form comes first, then the outermost folder that is named like a person and does
-    not hold a class, and then the file's own name.
+    not hold a class, and then the file's own name. `own_words` finds a person's name in a file's.
     """
-    tree = _Tree(given, {absolute(path): chapter for path, chapter in notebooks.items()})
+    tree = _Tree(given, {absolute(path): chapter for path, chapter in notebooks.items()}, own_words)
     owners = {path: tree.owners(absolute(path)) for path in notebooks}
-    _question_canvas(owners, notebooks)
+    _question_canvas(owners, notebooks, own_words)
     for path in others:
         claims = tree.owners(absolute(path), is_notebook=False)
         if is_work(path) or claims[0].source != "path" or tree.in_a_student_folder(absolute(path)):
@@ -34,7 +37,13 @@ def find_owners(
 class _Tree:
     """The folders that hold the notebooks, each either a class's or one student's."""
 
-    def __init__(self, given: Sequence[Path], notebooks: Mapping[Path, Chapter | None]) -> None:
+    def __init__(
+        self,
+        given: Sequence[Path],
+        notebooks: Mapping[Path, Chapter | None],
+        own_words: Callable[[str], str],
+    ) -> None:
+        self._own_words = own_words
         self._given = {absolute(path if path.is_dir() else path.parent) for path in given}
         try:
             self._root = Path(os.path.commonpath(self._given))
@@ -97,7 +106,7 @@ class _Tree:
         if folder.name.isdecimal():  # a student's number, unless it is that of the chapter inside
             inside = (self._notebooks[file] for file in self._below.get(folder, []))
             return not any(chapter and chapter.number == folder.name for chapter in inside)
-        return bool(own_words(folder.name))
+        return bool(self._own_words(folder.name))
 
     def _holds_a_class(self, folder: Path) -> bool:
         """Whether there is a sign of two people's work in a folder."""
@@ -106,13 +115,13 @@ class _Tree:
             return True
         if len({claim.tag for claim in map(canvas, files) if claim}) > 1:
             return True
-        own = _folded(own_words(folder.name))
+        own = _folded(self._own_words(folder.name))
         names = defaultdict(set)
         for file in files:
             steps = self._steps(file)
             between = steps[steps.index(folder) + 1 : -1]
             inner = [step.name for step in between if self._is_named(step)]
-            name = _folded(inner[0] if inner else own_words(file.name))
+            name = _folded(inner[0] if inner else self._own_words(file.name))
             repeats_folder = len(own) > 1 and own in name and not inner and folder != self._root
             names[self._notebooks[file]].add("" if repeats_folder else name)
         if len(files) == len(self._notebooks):  # With nothing beside it, less is needed.
@@ -122,14 +131,14 @@ class _Tree:
 
     def _by_file(self, file: Path, is_notebook: bool) -> Claim:
         stem = file.name if is_notebook else Path(ARCHIVE.sub(".zip", file.name)).stem
-        if name := own_words(stem):
+        if name := self._own_words(stem):
             # Two people's "Aufgabe.ipynb" or "alex.ipynb" differ only by the browser's "(1)".
             copy = None if names_a_chapter(stem) else COPY_NUMBER.search(stem)
             return Claim(name, "path", file.parent, copy[1] if copy else "")
         if self._is_one_learners:
             folder = next(iter(self._notebooks)).parent
             folder = folder.parent if folder.name in ("my-work", "exercises") else folder
-            if own_words(folder.name):
+            if self._own_words(folder.name):
                 return Claim(composed(folder.name), "path", folder.parent)
         return self._unidentified(file)
 
@@ -137,7 +146,7 @@ class _Tree:
     def _is_one_learners(self) -> bool:
         """Whether all that was given is one folder of nameless notebooks, no chapter twice."""
         files = self._notebooks
-        nameless = not any(own_words(file.name) for file in files)
+        nameless = not any(self._own_words(file.name) for file in files)
         together = len({file.parent for file in files}) == 1
         return nameless and together and len(set(files.values())) == len(files)
 
@@ -168,7 +177,9 @@ def _folded(name: str) -> str:
 
 
 def _question_canvas(
-    owners: dict[Path, list[Claim]], notebooks: Mapping[Path, Chapter | None]
+    owners: dict[Path, list[Claim]],
+    notebooks: Mapping[Path, Chapter | None],
+    own_words: Callable[[str], str],
 ) -> None:
     """cs_229_1001_ada and cs_229_1002_bo have Canvas's form, but are not one student "cs"."""
     uploads = defaultdict(list)
