@@ -93,7 +93,7 @@ class Driver:
                 raise Mistake(
                     f"After {_PATIENCE} steps in which nothing changed, a request with a prompt of "
                     f"{len(unfinished[0].prompt)} tokens and {len(unfinished[0].token_ids)} of its "
-                    f"own has still not finished ({self._where}).",
+                    f"own has still not finished. That was {self._where}.",
                     stuck or "It is never started, or was dropped without a finish_reason.",
                 )
             steps.append(self.step())

@@ -18,6 +18,7 @@ from safetensors import safe_open
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+_THREADS = torch.get_num_threads()
 _PRODUCTS = {"mm", "bmm", "mv", "addmm", "baddbmm", "addbmm", "addmv", "addmm_"}
 _PRODUCTS |= {"_int_mm", "_weight_int8pack_mm", "_weight_int4pack_mm_for_cpu"}
 # An engine may join the other matrices together, or skip most of the last layer for a prompt.
@@ -98,9 +99,10 @@ _running: Any = None
 
 def _use_threads(count: int) -> None:
     """On a busy machine, threads that wait for each other make a small model ten times slower."""
+    count = min(count, _THREADS)
     if numba := sys.modules.get("numba"):
         numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
-    torch.set_num_threads(1)
+    torch.set_num_threads(count)
 
 
 def _fields(request: Any) -> dict[str, Any]:

@@ -4,16 +4,18 @@ import random
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import psutil
 from torch import Tensor
 
 from lib.project.judge.checkpoints import ORDINARY, Checkpoint
 from lib.project.running import Borrowed, Failure, Probe, Unwritten
 
-CALL_SECONDS = 45  # A call takes milliseconds, unless it compiles kernels or loads the real model.
+CALL_SECONDS = 60  # A call takes milliseconds, unless it compiles kernels or loads the real model.
+SECONDS_AFTER_A_HANG = 20  # Later milestones will probably hang too.
 MILESTONE_SECONDS = 300
 
 
@@ -37,15 +39,14 @@ class Trial:
     real: Checkpoint
     seed: int
     chance: random.Random = field(default_factory=random.Random)
-    _started: float = field(default_factory=time.monotonic)
-    _folders: dict[Checkpoint, Path] = field(default_factory=dict)
+    hangs: list[str] = field(default_factory=list)  # Shared by a run's milestones.
+    _started: float = field(default_factory=time.monotonic, init=False)
+    _folders: dict[Checkpoint, Path] = field(default_factory=dict, init=False)
 
     def afresh(self, name: str) -> "Trial":
         """A seed gives each milestone the same inputs, whether or not others ran before it."""
         chance = random.Random(f"{self.seed} {name}")
-        return Trial(
-            self.project, self.probe, self.sandbox, self.scratch, self.real, self.seed, chance
-        )
+        return replace(self, chance=chance)
 
     def tokens(self, count: int) -> list[int]:
         return self.chance.choices(ORDINARY, k=count)
@@ -63,13 +64,17 @@ class Trial:
 
     def call(self, function: str, during: str, **arguments: Any) -> Any:
         """Call the probe. `during` tells the learner what was going on, if their code fails."""
-        if time.monotonic() - self._started > MILESTONE_SECONDS:
-            raise Mistake(f"The check gave up after {MILESTONE_SECONDS} seconds, in {during}.")
+        if (spent := time.monotonic() - self._started) > under_load(MILESTONE_SECONDS):
+            raise Mistake(f"The check gave up after {spent:.0f} seconds, in {during}.")
+        seconds = under_load(SECONDS_AFTER_A_HANG if self.hangs else CALL_SECONDS)
+        started = time.monotonic()
         try:
-            return self.probe.call(function, seconds=CALL_SECONDS, **arguments)
+            return self.probe.call(function, seconds=seconds, **arguments)
         except (Unwritten, Borrowed):
             raise
         except Failure as failure:
+            if time.monotonic() - started >= seconds:
+                self.hangs.append(during)
             raise Failure(f"{failure}\nThat was in {during}.") from None
 
     def logits(self, model: Checkpoint, *inputs: list[int], quantize: bool = False) -> list[Tensor]:
@@ -94,6 +99,12 @@ class Trial:
                     "The weights are used as the file stores them. Convert them to float32.",
                 )
         return [logits for logits, _ in results]
+
+
+def under_load(seconds: int) -> int:
+    """A time limit, stretched up to five times while programs are queueing for the cores."""
+    queue = psutil.getloadavg()[0] / (psutil.cpu_count() or 1)
+    return seconds * min(5, max(1, round(queue)))
 
 
 def brief(token_ids: Sequence[int]) -> str:

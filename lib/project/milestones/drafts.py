@@ -9,7 +9,7 @@ from lib.project.judge.trial import Mistake, NotYet, Trial
 
 def check(trial: Trial) -> str:
     """The model recites a script. A prompt that quotes the script makes guesses come true."""
-    script = trial.chance.sample(ORDINARY, 60)
+    script = trial.chance.sample([token for token in ORDINARY if text_of([token]).isascii()], 60)
     script[50] = END
     model = reciting(trial.chance, script)
     engine = Driver(trial, model, draft=True)

@@ -142,7 +142,8 @@ def _room(engine: Driver, page: int) -> None:
     replies += [engine.add(prompt, 3) for prompt in trial.prompts(5 * page, page - 1, 8 * page)]
     engine.cancel(replies[0])
     engine.finish(_LEAK)
-    engine.alone(trial.tokens(12 * page - 2), 2)
+    engine.add(trial.tokens(12 * page - 2), 2)
+    engine.finish(_LEAK)
     for reply in engine.replies:
         require_right(
             engine,
@@ -239,9 +240,10 @@ def _shared_by_reference(trial: Trial, model: Checkpoint) -> str:
         raise Mistake(
             f"With max_cache_tokens={24 * page}, the engine holds enough memory for the keys and "
             f"values of {max(room):,} tokens.",
-            "Each request keeps a copy of its keys and values, outside the pool."
-            if room[0] > room[1]
-            else "The cache grows without limit, or the pool's size is not max_cache_tokens.",
+            "Each request keeps a copy of its keys and values, outside the pool. Or the pool's "
+            "size is not max_cache_tokens."
+            if room[0] > 2 * 24 * page
+            else "Finished requests' keys and values pile up. Reuse the pool's pages instead.",
         )
     require_right(engine, replies[-1], "Eight requests shared a prefix.", cuts=[len(stem)])
     return (

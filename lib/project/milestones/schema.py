@@ -27,7 +27,7 @@ def check(trial: Trial) -> str:
         settings: dict[str, Any] = {"schema": schema, "ignore_eos": False}
         if number >= 6:
             settings |= {"temperature": 1.0, "top_k": 3, "seed": trial.chance.getrandbits(31)}
-        cases.append((engine.add(prompt, 90, **settings), valid))
+        cases.append((engine.add(prompt, 100, **settings), valid))
         if number % 2:
             schema, valid = _schema(trial)
     engine.finish()
@@ -44,12 +44,16 @@ def _schema(trial: Trial) -> tuple[dict[str, Any], list[str]]:
     """A schema, and every reply that it allows."""
     chance = trial.chance
     low, words = chance.randrange(-30, 9), chance.sample(_WORDS, 5)
-    high = low + chance.randrange(40, 140)
+    high = low + chance.randrange(20, 120)
     fields: list[tuple[str, dict[str, Any], Any]] = [
         (chance.choice(["colour", "answer"]), {"enum": words}, words),
         (chance.choice(["is_ready", "sure"]), {"type": "boolean"}, [True, False]),
         ("count", {"type": "integer", "minimum": low, "maximum": high}, range(low, high + 1)),
     ]
+    for name in ("x", "y"):  # In so narrow a range, a mistake at either end shows.
+        least = chance.randrange(-11, 11)
+        limits = {"minimum": least, "maximum": least + 1}
+        fields.append((name, {"type": "integer"} | limits, [least, least + 1]))
     chance.shuffle(fields)
     names, properties, values = zip(*fields, strict=True)
     schema = {"type": "object", "properties": dict(zip(names, properties, strict=True))}
@@ -63,7 +67,8 @@ def _require_form(
     logits = logits_for(engine.model, reply)
     for count, token in enumerate(reply.token_ids):
         text = text_of(reply.token_ids[:count])
-        endings = {each[len(text) :].encode() for each in valid if each.startswith(text)}
+        # No token that could fit is as long as 20 characters.
+        endings = {each[len(text) :][:20].encode() for each in valid if each.startswith(text)}
         starts = {ending[:size] for ending in endings for size in range(1, len(ending) + 1)}
         allowed = [by_bytes[start] for start in starts if start in by_bytes]
         seen = f"{about} After {text!r}, you chose {tokenizer().pieces([token])[0]!r}"

@@ -13,12 +13,12 @@ import openai
 from lib.project.judge import reference
 from lib.project.judge.checkpoints import END, OUTPUT, Checkpoint, seeded, text_of, tokenizer
 from lib.project.judge.driver import OPTIONS, spelled
-from lib.project.judge.trial import Mistake, Trial
+from lib.project.judge.trial import CALL_SECONDS, Mistake, Trial, under_load
 from lib.project.running import Failure, Server, serving
 
 CONTEXT = 8192
 LENGTH = 12  # Of the replies that we know.
-SECONDS = 30
+SECONDS = 40  # For a request. The first may have to compile kernels.
 _BRIEFLY: openai.RequestOptions = {"timeout": 10, "headers": {"Content-Type": "application/json"}}
 
 
@@ -41,8 +41,9 @@ def check(trial: Trial) -> str:
         f"--{'no-' * (value is False)}{name.replace('_', '-')}" + f"={value}" * (value is not False)
         for name, value in options.items()
     ]
-    with serving(trial.project, trial.folder(model), flags, sandbox=trial.sandbox) as server:
-        client = server.client.with_options(timeout=SECONDS)
+    folder, seconds = trial.folder(model), under_load(CALL_SECONDS)
+    with serving(trial.project, folder, flags, sandbox=trial.sandbox, seconds=seconds) as server:
+        client = server.client.with_options(timeout=under_load(SECONDS))
         try:
             _whole_replies(client, chats[0])
             _stream(client, chats[1])
@@ -232,7 +233,7 @@ def _long_stream(client: openai.OpenAI, chat: Chat) -> tuple[float, float]:
     """Start a reply that would take 8,000 steps. Nothing else should have to wait for its end."""
     started = time.monotonic()
     _ask(client, chat.fields(max_tokens=100))
-    patience = min(SECONDS, max(3, 25 * (time.monotonic() - started)))  # For 2,500 steps.
+    patience = min(20, max(3, 25 * (time.monotonic() - started)))  # For 2,500 steps.
     client = client.with_options(timeout=patience)
 
     def timed(action: Callable[[], object], seen: str, cause: str) -> float:

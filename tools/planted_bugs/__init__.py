@@ -1,0 +1,1 @@
+"""Bugs to plant in copies of the solution, which measure the feedback of `project check`."""
