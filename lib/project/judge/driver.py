@@ -181,7 +181,8 @@ def _check_change(old: Reply, new: Reply, several: bool) -> None:
             "Half a character was shown. While the text ends in U+FFFD, hold that back."
             if old.text.endswith("\ufffd")
             else f"The start of a stop string was shown (stop={new.settings['stop']!r}). Hold "
-            "back the longest ending of the text that could still become one."
+            "back the longest ending of the text that could still become one, after taking off "
+            "any half character."
             if new.settings.get("stop")
             else "`text` is set to the newest piece. It should be all of the text so far.",
         )

@@ -87,9 +87,12 @@ def _known_cause(engine: Driver, reply: Reply, logits: Tensor, cuts: Sequence[in
         return (
             "The token is chosen from the first position's logits. The last one's say what's next."
         )
-    for slip in CacheSlip:
-        if first_wrong(reply, logits_for(model, reply, slip, cuts)) is None:
-            return slip.value
+    wrong = {slip: first_wrong(reply, logits_for(model, reply, slip, cuts)) for slip in CacheSlip}
+    slips = [slip for slip in wrong if wrong[slip] is None]
+    if cuts and first_wrong(reply, logits) == 0:  # Chunks may slip where single tokens do not.
+        slips += [slip for slip in wrong if wrong[slip] != 0]
+    if slips:
+        return slips[0].value
     token_ids = reply.prompt + reply.token_ids
     (theirs,) = engine.trial.logits(model, token_ids)
     if not torch.allclose(theirs, reference.logits(model, token_ids), atol=TOLERANCE):

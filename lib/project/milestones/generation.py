@@ -8,7 +8,7 @@ from lib.project.judge.driver import Driver, spelled
 from lib.project.judge.replies import require_right
 from lib.project.judge.trial import Mistake, Trial
 
-_NOUNS = ["garden", "window", "river", "mountain", "letter", "forest", "island", "candle"]
+_NOUNS = ["garden", "window", "river", "mountain", "letter", "forest", "valley", "candle"]
 
 
 def check(trial: Trial) -> str:
@@ -24,7 +24,7 @@ def check(trial: Trial) -> str:
     reply = engine.alone(tokenizer().encode(f"Q: {question}\nA:"), 8)
     require_right(engine, reply, "Small checkpoints work, but the real model does not.")
     return (
-        "Sampling, stops, streamed text and cancelling are right. Asked "
+        "Sampling, stops, streamed text and cancelling are right.\nAsked "
         f"{question!r}, your engine began {reply.text.strip()!r}."
     )
 
@@ -55,7 +55,8 @@ def _queue(engine: Driver) -> None:
 def _text(trial: Trial) -> None:
     """The model can say only one thing, so each of its endings is known."""
     prompt, one, two, three, four = (f" {noun}" for noun in trial.chance.sample(_NOUNS, 5))
-    said = f"{one}{two} banana split{trial.chance.choice('🦙🦜🧭')}<|im_start|>{three}"
+    emoji = trial.chance.choice("🦙🦜🧭")  # Each takes several tokens.
+    said = f"{one}{two} banana split{emoji}<|im_start|>{three}"
     script = tokenizer().encode(f"{prompt}{said}<|im_end|>{four}", allow_special=True)
     engine = Driver(trial, speaking(trial.chance, script), watched=False, max_batch_size=1)
     start, rest = script[:1], script[1:]
@@ -90,7 +91,7 @@ def _text(trial: Trial) -> None:
     inside = "The stop string is looked for only at the text's end. It may end inside a token."
     expect(before(two[2:-1]), "stop", inside, stop=[two[2:-1]])
     spanning = "The stop string is looked for in one token's text. It may span several."
-    for stop in (one[-2:] + two + " b", "anana s"):
+    for stop in (one[-2:] + two + " b", "anana s", f"it{emoji}"):
         expect(before(stop), "stop", spanning, stop=[stop])
     expect("", "stop", "A stop string at index 0 is taken for none.", stop=[one])
     earliest = "Of several stop strings, the one that starts earliest in the text should win."
@@ -159,6 +160,7 @@ def _sampling(trial: Trial) -> None:
     require_distribution(engine)
     require_distribution(engine, temperature=0.3)
     require_distribution(engine, top_k=3)
+    require_distribution(engine, 1, top_k=100_000)  # More than there are tokens.
     require_distribution(engine, top_p=0.6)
     require_distribution(engine, 1, top_p=0.1)
     require_distribution(engine, 3, top_k=4, top_p=0.6)

@@ -11,6 +11,8 @@ from lib.project.judge.replies import TOLERANCE
 from lib.project.judge.slips import Slip
 from lib.project.judge.trial import Mistake, Trial, brief
 
+_OPENING = "The capital of France is"
+
 
 def check(trial: Trial) -> str:
     require_logits(trial, seeded(trial.chance, layers=3), trial.tokens(6), trial.tokens(1))
@@ -18,7 +20,7 @@ def check(trial: Trial) -> str:
     require_logits(trial, deep, trial.tokens(6), trial.tokens(300))
 
     first = trial.chance.randrange(10, 80)
-    text = f"Count with me: {first}, {first + 1}, {first + 2}. The capital of France is"
+    text = f"{_OPENING} Paris. Count with me: {first}, {first + 1}, {first + 2}"
     token_ids = tokenizer().encode(text)
     (logits,), expected = (
         trial.logits(trial.real, token_ids),
@@ -30,10 +32,11 @@ def check(trial: Trial) -> str:
             + _difference(logits, expected),
             "Something is rounded to 16 bits, or depends on a size that only the real model has.",
         )
-    probability, best = logits[-1].softmax(0).max(0)
+    probability, best = logits[len(tokenizer().encode(_OPENING)) - 1].softmax(0).max(0)
+    error = max(float((logits - expected).abs().max()), 1e-5)
     return (
-        f"Your logits are within {(logits - expected).abs().max():.0e} of the real model's. After "
-        f"'The capital of France is', they give {text_of([int(best)])!r} {probability:.0%}."
+        f"Your logits are within {error:.5f} of the real model's.\n"
+        f"After {_OPENING!r}, they give {text_of([int(best)])!r} {probability:.1%}."
     )
 
 
