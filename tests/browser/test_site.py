@@ -211,7 +211,7 @@ def test_a_chapter_leads_to_the_source_that_it_builds(site_folder, name):
 
 
 def test_the_guide_to_our_engine_leads_to_its_source(site_folder):
-    links = parsed(site_folder / "exercises/solutions/project.html").select("article table a")
+    links = parsed(site_folder / "exercises/solutions/project.html").select("td:first-child a")
     assert links
     for link in links:
         source = ROOT / "exercises/solutions/engine" / link.text
