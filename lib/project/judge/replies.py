@@ -4,6 +4,7 @@ The reference reads the learner's tokens, and we compare log-probabilities. So a
 two tokens cannot fail a right engine, and a mistake shows even when it changes no token.
 """
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -62,6 +63,8 @@ def require_right(
     seen += f". You chose {token} with a log-probability of {reply.logprobs[wrong]:.3f}, and the "
     seen += f"model gives it {logits[wrong].log_softmax(0)[token]:.3f}"
     seen += f" and prefers {best}." if best != token and not reply.settings["temperature"] else "."
+    if math.isnan(reply.logprobs[wrong]):
+        seen += " NaN often comes from reading a slot that was never written, even a masked one."
     cause = _known_cause(engine, reply, logits, cuts) or cause
     raise Mistake(f"{situation} {seen}".strip(), cause)
 
@@ -99,6 +102,4 @@ def _known_cause(engine: Driver, reply: Reply, logits: Tensor, cuts: Sequence[in
         return "`Model.logits` is wrong for these tokens too, so start with milestone 1's check."
     if torch.allclose(chosen(logits.log_softmax(-1), reply), reported, atol=TOLERANCE):
         return "At temperature 0, the token should be the likeliest one, with nothing drawn."
-    if reported.isnan().any():
-        return "Attention reads slots that were never written. Even a masked NaN spoils the sum."
     return ""

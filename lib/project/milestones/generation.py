@@ -76,8 +76,8 @@ def _text(trial: Trial) -> None:
     def before(stop: str) -> str:
         return whole[: whole.index(stop)]
 
-    last = "When a reply ends, `text` should be all its tokens decoded, with nothing held back."
-    expect(one + two, "length", last, 2)
+    complete = "When a reply ends, `text` should be all its tokens decoded, with nothing held back."
+    expect(one + two, "length", complete, 2)
     expect(
         whole,
         "stop",
