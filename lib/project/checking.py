@@ -83,10 +83,14 @@ class Report:
 
     def _shown(self) -> list[tuple[Result, list[str]]]:
         first = next((result for result in self.milestones if not result.passed), None)
-        return [
-            (r, r.feedback.removeprefix(_NOT_YET).splitlines() if r.passed or r is first else [])
-            for r in self.milestones
-        ]
+        shown = []
+        for result in self.milestones:
+            lines = result.feedback.removeprefix(_NOT_YET).splitlines()
+            if not result.passed and result is not first:
+                begun = not result.feedback.startswith(_NOT_YET)
+                lines = ["Check this milestone alone to see why."] if begun else []
+            shown.append((result, lines))
+        return shown
 
     def _summary(self) -> str:
         failed = [result for result in self.milestones if not result.passed]

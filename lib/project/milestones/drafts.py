@@ -74,6 +74,12 @@ def _endings(engine: Driver, script: list[int]) -> None:
             (engine.alone(prompt, 16, stop=[stop]), whole[: whole.index(stop)]),
             (engine.alone(prompt, 16, ignore_eos=False), text_of(ended)),
         ]:
+            if reply.settings.get("stop") and stop in text_of(reply.token_ids[:-1]):
+                raise Mistake(
+                    f"With `draft` on and stop={[stop]}, a reply has tokens after the one that "
+                    f"completes its stop string. Together they say {text_of(reply.token_ids)!r}.",
+                    cause,
+                )
             if reply.text != wanted:
                 raise Mistake(
                     "With `draft` on, a reply should end in the middle of its guesses.\n"

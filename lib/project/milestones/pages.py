@@ -4,6 +4,7 @@ from lib.project.judge.checkpoints import Checkpoint, seeded
 from lib.project.judge.driver import Driver, Reply, require_work
 from lib.project.judge.replies import require_right
 from lib.project.judge.trial import Mistake, NotYet, Trial
+from lib.project.running import Failure
 
 _LEAK = (
     "Pages are not all returned when a request finishes or is cancelled, or cached pages that "
@@ -16,6 +17,7 @@ def check(trial: Trial) -> str:
     _prefixes(_engine(trial, model, page, pages=64), page)
     _room(_engine(trial, model, page, pages=12), page)
     _eviction(_engine(trial, model, page, pages=8), page)
+    _hit_without_room(_engine(trial, model, page, pages=8), page)
     _crowd(_engine(trial, model, page, pages=12), page)
     return _shared_by_reference(trial, model)
 
@@ -181,6 +183,28 @@ def _eviction(engine: Driver, page: int) -> None:
         "A prompt had a cached prefix, and needed all the rest of the pool.",
         "Its own cached pages were dropped to make room for it. Claim them before you evict.",
     )
+
+
+def _hit_without_room(engine: Driver, page: int) -> None:
+    """Of 8 pages, 2 are cached and unused, and 3 in use. A request needs those 2 and 5 more."""
+    cached, other = engine.trial.prompts(2 * page + 1, 2 * page + 1)
+    engine.alone(cached, 1)
+    engine.add(other, 3)
+    engine.step()
+    engine.add(cached + engine.trial.tokens(4 * page), 3)
+    situation = "A prompt had a cached prefix, but had to wait for the rest of its pages."
+    cause = (
+        "The request's own cached pages are counted twice, as its hits and as room that can be "
+        "freed for it. Or a request that has to wait keeps its claim on them."
+    )
+    try:
+        engine.finish(cause)
+    except Failure as failure:
+        if type(failure) is not Failure:
+            raise
+        raise Mistake(f"{situation}\n{failure}", cause) from None
+    for reply in engine.replies:
+        require_right(engine, reply, situation, cause)
 
 
 def _crowd(engine: Driver, page: int) -> None:

@@ -12,8 +12,12 @@ from lib.project.judge.trial import Mistake, NotYet, Trial
 
 MOST_BYTES = 1.4  # For each weight, with its share of the scales.
 MOST_DIVERGENCE = 0.05  # Mean KL, in nats.
-MOST_ERROR = 0.5  # Mean, in a reply's log-probabilities.
+MOST_ERROR = 0.3  # Mean, in a reply's log-probabilities.
 MOST_SLOWDOWN = 2.0
+_VECTORS = (
+    "It needs fastmath, a sum that starts as np.float32(0), since 0.0 makes it a float64, and to "
+    "run along a row of the weights, as they lie in memory."
+)
 _SIZES: dict[str, Any] = {"width": 256, "inner": 704, "heads": 4}
 _SENTENCES = [
     "The river rose in the night, and by morning the lower fields were under water.",
@@ -56,13 +60,12 @@ def check(trial: Trial) -> str:
     if quick > MOST_SLOWDOWN * slow:
         raise Mistake(
             f"On the real model, {speed} with floats. It may take {MOST_SLOWDOWN:g} times as long.",
-            "The kernel's inner loop is not vectorized. It needs fastmath=True, a sum that starts "
-            "as np.float32(0), and to run along a row of the weights, as they lie in memory.",
+            f"The kernel's inner loop is not vectorized. {_VECTORS}",
         )
     return (
         f"A weight takes {each:.1f} bytes instead of 4. On the real model the KL divergence is "
         f"{divergence:.4f}, and {speed} with floats."
-    )
+    ) + (f"\nA vectorized inner loop should beat the floats. {_VECTORS}" if quick > slow else "")
 
 
 def _bytes_for_each(trial: Trial, model: Checkpoint, weights: int) -> float:
