@@ -96,7 +96,7 @@ class Report:
         failed = [result for result in self.milestones if not result.passed]
         summary = f"{len(self.milestones) - len(failed)} of {len(self.milestones)} passed."
         if len(failed) > 1:
-            summary += f" Work on {failed[0].name} next."
+            summary += f" Work on {failed[0].name} next, or check another alone to hear why it fails."
         return f"{summary} Seed {self.seed} repeats this run's inputs."
 
 

@@ -36,7 +36,7 @@ def test_the_blank_skeleton_passes_nothing_and_is_told_where_to_start(tmp_path):
 
 @pytest.mark.weights
 def test_a_mistake_is_placed_and_named_and_a_seed_repeats_it(tmp_path):
-    bug, folder = BUGS[0], shutil.copytree(SOLUTION, tmp_path / "mine")
+    bug, folder = BUGS[0], shutil.copytree(SOLUTION, tmp_path / "engine")
     (folder / bug.file).write_text(bug.planted(), encoding="utf-8")
     report = check(folder, 1)
     (result,) = report.milestones

@@ -23,11 +23,12 @@ def main() -> int:
         parser.error("no bug has any of those words")
 
     failed = named = 0
-    with tempfile.TemporaryDirectory() as folder:
+    caches = shutil.ignore_patterns("__pycache__")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "engine")  # Under this name, numba's cache is kept between checks.
         for bug in bugs:
-            # With the files' dates, so that numba's cache stays good.
-            shutil.copytree(SOLUTION, folder, dirs_exist_ok=True)
-            Path(folder, bug.file).write_text(bug.planted(), encoding="utf-8")
+            shutil.copytree(SOLUTION, folder, dirs_exist_ok=True, ignore=caches)
+            (folder / bug.file).write_text(bug.planted(), encoding="utf-8")
             report = check(folder, bug.milestone, seed=given.seed)
             feedback = report.milestones[0].feedback
             is_named = not report.passed and bug.says in feedback

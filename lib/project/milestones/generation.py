@@ -19,7 +19,7 @@ def check(trial: Trial) -> str:
     _text(trial)
     _sampling(trial)
 
-    question = f"What is a {trial.chance.choice(_NOUNS)}?"
+    question = f"What does the word {trial.chance.choice(_NOUNS)} mean?"
     engine = Driver(trial, trial.real, watched=False, max_cache_tokens=64)
     reply = engine.alone(tokenizer().encode(f"Q: {question}\nA:"), 8)
     require_right(engine, reply, "Small checkpoints work, but the real model does not.")

@@ -62,9 +62,10 @@ def check(trial: Trial) -> str:
             f"On the real model, {speed} with floats. It may take {MOST_SLOWDOWN:g} times as long.",
             f"The kernel's inner loop is not vectorized. {_VECTORS}",
         )
+    advice = " It can be quicker than floats: see the page's hint 4." if quick > slow else ""
     return (
         f"A weight takes {each:.1f} bytes instead of 4. On the real model the KL divergence is "
-        f"{divergence:.4f}, and {speed} with floats."
+        f"{divergence:.4f}, and {speed} with floats.{advice}"
     ) + (f"\nA vectorized inner loop should beat the floats. {_VECTORS}" if quick > slow else "")
 
 
