@@ -22,6 +22,10 @@ from lib.support.hub import DEFAULT_MODEL, ModelFiles
 __all__ = ["race"]
 
 _MODEL_FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
+_ADVICE = (
+    "lib has been tuned for speed, so a small share is normal. The race's page in the book "
+    '(chapters/project/race.md) says what to expect, and what to try under "Going faster".'
+)
 
 
 def race(
@@ -60,6 +64,7 @@ def race(
         record = history.Record(
             when, TRACE["version"], result.beat, result.scores[name], result.lib
         )
+        result.notes.append(_ADVICE)
         _keep(result, record, folder / "races")
     return result
 

@@ -19,6 +19,8 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
     compiled = numba.njit(parallel=True, fastmath=True, nogil=True, cache=True)(function)
 
     def call(*tensors: torch.Tensor) -> None:
+        if not all(isinstance(each, torch.Tensor) for each in tensors):
+            raise TypeError("Call a kernel with tensors only, and no arrays or numbers.")
         numba.set_num_threads(min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))
         compiled(*(tensor.numpy() for tensor in tensors))
 
