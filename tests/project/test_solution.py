@@ -1,11 +1,9 @@
 """What our engine promises beyond the milestones, and what it shares with the skeleton."""
 
 import re
+import subprocess
+import sys
 
-import pytest
-import torch
-
-from exercises.solutions.engine.kernels import QuantizedMatrix
 from lib.support.hub import COURSE_MODELS, DEFAULT_MODEL
 from tools import ROOT
 
@@ -31,13 +29,20 @@ def test_the_skeleton_fetches_the_courses_revision():
     assert re.findall("[0-9a-f]{40}", source) == [COURSE_MODELS[DEFAULT_MODEL].revision]
 
 
-@pytest.mark.parametrize("inputs", [64, 1536])
-def test_the_kernel_multiplies_any_number_of_tokens_and_never_overflows(inputs):
-    generator = torch.Generator().manual_seed(0)
-    weight = torch.randint(-127, 128, (32, inputs), generator=generator).float()
-    hidden = torch.randn(11, inputs, generator=generator)  # Tiles of 6, 3 and 1.
-    weight[:, 0], weight[0], hidden[0], hidden[1] = 127, 127, -5, 0
-    expected = hidden @ weight.T
-    assert (
-        (QuantizedMatrix(weight)(hidden) - expected).abs() <= 1e-3 * expected[2:].abs().max()
-    ).all()
+def test_the_kernel_multiplies_any_number_of_tokens_and_never_overflows():
+    # In a process of its own: numba's cache holds the package's name, which must be `engine`.
+    code = """if True:
+        import torch
+        from engine.kernels import QuantizedMatrix
+
+        torch.manual_seed(0)
+        for inputs in (64, 1536):
+            weight = torch.randint(-127, 128, (32, inputs)).float()
+            hidden = torch.randn(11, inputs)  # Tiles of 6, 3 and 1.
+            weight[:, 0], weight[0], hidden[0], hidden[1] = 127, 127, -5, 0
+            expected = hidden @ weight.T
+            error = (QuantizedMatrix(weight)(hidden) - expected).abs().max()
+            print(float(error / expected[2:].abs().max()))
+    """
+    errors = subprocess.check_output([sys.executable, "-c", code], cwd=SOLUTION.parent).split()
+    assert [float(error) < 1e-3 for error in errors] == [True, True]
