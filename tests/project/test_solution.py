@@ -19,9 +19,9 @@ def test_the_given_files_are_the_skeletons():
     assert len(given) == 7
     for path in given:
         ours = (SOLUTION / path.name).read_bytes()
-        assert (
-            ours.replace(b"quantize: bool = True", b"quantize: bool = False") == path.read_bytes()
-        )
+        for tuned, usual in [(b"bool = True", b"bool = False"), (b"int = 96", b"int = 256")]:
+            ours = ours.replace(tuned, usual) if path.name == "settings.py" else ours
+        assert ours == path.read_bytes()
 
 
 def test_the_skeleton_fetches_the_courses_revision():

@@ -6,29 +6,42 @@ import numpy as np
 from .compiling import kernel
 
 
-@numba.njit(fastmath=True, error_model="numpy")
+@numba.njit(fastmath=True)
+def exp(x: float) -> float:
+    """For x up to 0. It is exp(x / 64) ** 64 by a short series, as np.exp is not vectorized."""
+    t = max(x, np.float32(-32)) / np.float32(64)
+    series = np.float32(1 / 2) + t * (np.float32(1 / 6) + t * np.float32(1 / 24))
+    return (np.float32(1) + t + t * t * series) ** 64
+
+
+@numba.njit(fastmath=True, error_model="numpy", forceinline=True)
 def attend_one(
-    query: np.ndarray, keys: np.ndarray, values: np.ndarray, seen: np.ndarray, out: np.ndarray
-) -> None:
-    """query, out: [heads, head_size]; keys, values: [slots, head_size]; seen: which slots."""
-    heads, size = query.shape
+    query: np.ndarray, keys: np.ndarray, values: np.ndarray, seen: np.ndarray, size: int
+) -> np.ndarray:
+    """query: [heads, size]; keys, values: [slots, size]; seen: which slots. Returns as `query`."""
+    heads, scale = len(query), np.float32(size**-0.5)
     weights = np.empty((heads, len(seen)), np.float32)
-    for position in range(len(seen)):
+    highest = np.full(heads, -1e30, np.float32)
+    for position, slot in enumerate(seen):
         for head in range(heads):
             score = np.float32(0)
             for i in range(size):
-                score += query[head, i] * keys[seen[position], i]
-            weights[head, position] = score / np.sqrt(np.float32(size))
-    for scores in weights:
-        scores[:] = np.exp(scores - scores.max())
-        scores /= scores.sum()
-    out[:] = 0
-    for position in range(len(seen)):
-        slot = seen[position]
+                score += query[head, i] * keys[slot, i]
+            weights[head, position] = score
+            highest[head] = max(highest[head], score)
+    totals, mixed = np.empty((heads, 1), np.float32), np.zeros((heads, size), np.float32)
+    for head in range(heads):
+        top, total = highest[head], np.float32(0)
+        for position in range(len(seen)):
+            weights[head, position] = weight = exp((weights[head, position] - top) * scale)
+            total += weight
+        totals[head] = total
+    for position, slot in enumerate(seen):
         for head in range(heads):
             weight = weights[head, position]
             for i in range(size):
-                out[head, i] += weight * values[slot, i]
+                mixed[head, i] += weight * values[slot, i]
+    return mixed / totals
 
 
 @kernel
@@ -44,9 +57,14 @@ def attend_in_place(
 
     query, out: [rows, heads, head_size]; keys, values: [kv_heads, slots, head_size]
     """
-    group = query.shape[1] // len(keys)
+    group, size = query.shape[1] // len(keys), query.shape[2]
     for task in numba.prange(len(keys) * len(tokens)):
         shared, token = task // len(tokens), task % len(tokens)
         row, seen = tokens[token, 0], slots[tokens[token, 1] : tokens[token, 2]]
+        # Keys may come in any order, and memory gives more when it is read in several places.
+        whole = len(seen) // 8 * 8
+        seen = np.concatenate((seen[:whole].reshape(8, whole // 8).T.ravel(), seen[whole:]))
         heads = slice(shared * group, (shared + 1) * group)  # They share one reading of the pool.
-        attend_one(query[row, heads], keys[shared], values[shared], seen, out[row, heads])
+        parts = query[row, heads], keys[shared], values[shared], seen
+        # Told the usual size as a constant, the compiler unrolls the inner loops.
+        out[row, heads] = attend_one(*parts, 64) if size == 64 else attend_one(*parts, size)

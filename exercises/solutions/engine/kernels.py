@@ -37,7 +37,11 @@ def panel_sums(_: Any, whole: Any, panel: Any, sums: Any, count: Any) -> Any:
         pairs = code.extract_value(context.make_array(panel)(context, code, arguments[1]).shape, 0)
         zeros = ir.VectorType(int32, PANEL)(None)
         totals = [cgutils.alloca_once_value(code, zeros) for _ in range(count.literal_value)]
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
+        prefetch = cgutils.get_or_insert_function(code.module, kind, "llvm.prefetch.p0")
         with cgutils.for_range(code, pairs) as pair:
+            ahead = address(1, code.add(pair.index, pairs), 8, 2 * PANEL)  # In the next panel.
+            code.call(prefetch, [code.bitcast(ahead, kind.args[0]), int32(0), int32(2), int32(1)])
             weights = code.sext(code.load(address(1, pair.index, 8, 2 * PANEL), align=1), both)
             for token, total in enumerate(totals):
                 place = code.add(code.mul(pairs, pairs.type(token)), pair.index)

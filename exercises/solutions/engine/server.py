@@ -4,6 +4,7 @@ import asyncio
 import queue
 import threading
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from starlette.responses import Response, StreamingResponse
@@ -98,6 +99,8 @@ class Server:
 
 
 def serve(folder: Path, options: Options, port: int) -> None:
-    server = Server(Engine(folder, options))
+    # A thread that computes gets helper threads of its own, and idle ones slow down the others.
+    with ThreadPoolExecutor(1) as loader:  # So load in one that ends, and takes its helpers along.
+        server = Server(loader.submit(Engine, folder, options).result())
     threading.Thread(target=server.work, daemon=True).start()
     listen(server.answer, Tokenizer(folder), port)

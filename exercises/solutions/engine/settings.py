@@ -12,7 +12,7 @@ class Options:
     max_batch_size: int = 16  # Milestone 5: how many requests may run at once.
     max_cache_tokens: int = 8192  # Milestone 6: how many tokens' keys and values the pool holds.
     page_size: int = 16  # Milestone 6: how many of them make a page.
-    max_step_tokens: int = 256  # Milestone 7: how many tokens may go through the model in a step.
+    max_step_tokens: int = 96  # Milestone 7: how many tokens may go through the model in a step.
     quantize: bool = True  # Milestone 8: keep the weights in 8 bits or fewer.
     draft: bool = False  # Milestone 9: guess ahead.
 

@@ -5,6 +5,7 @@ api.py reads the requests and writes the JSON. What is left for you is the way b
 
 import threading
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from starlette.responses import Response, StreamingResponse
@@ -54,6 +55,8 @@ class Server:
 
 
 def serve(folder: Path, options: Options, port: int) -> None:
-    server = Server(Engine(folder, options))
+    # A thread that computes gets helper threads of its own, and idle ones slow down the others.
+    with ThreadPoolExecutor(1) as loader:  # So load in one that ends, and takes its helpers along.
+        server = Server(loader.submit(Engine, folder, options).result())
     threading.Thread(target=server.work, daemon=True).start()
     listen(server.answer, Tokenizer(folder), port)
