@@ -96,7 +96,7 @@ class Report:
         failed = [result for result in self.milestones if not result.passed]
         summary = f"{len(self.milestones) - len(failed)} of {len(self.milestones)} passed."
         if len(failed) > 1:
-            summary += f" Work on {failed[0].name} next, or check another alone to hear why it fails."
+            summary += f" Work on {failed[0].name} next. To hear about a later one, check it alone."
         return f"{summary} Seed {self.seed} repeats this run's inputs."
 
 

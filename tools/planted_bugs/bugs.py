@@ -25,7 +25,7 @@ class Bug(NamedTuple):
 # fmt: off
 BUGS = [
     Bug("logits", "RoPE pairs neighbours", "model.py",
-        "= vectors.chunk(2, dim=-1), turns", "= (vectors[..., ::2], vectors[..., 1::2]), turns",
+        "halves.transpose(1, 2).flatten", "halves.flatten",
         "RoPE's pairing"),
     Bug("logits", "RoPE's base is the usual one", "model.py",
         "config.rope_base**-pairs", "10000.0**-pairs",
@@ -92,8 +92,8 @@ BUGS = [
         "first + chunk.start + i + 1", "first + max(chunk.start, 1) + i",
         "its own key"),
     Bug("kv_cache", "all layers share a cache", "model.py",
-        "block(hidden, batch, turns, keys, values)",
-        "block(hidden, batch, turns, pool.keys[0], pool.values[0])",
+        "block(hidden, batch, turns, memory)",
+        "block(hidden, batch, turns, pool.memory[0])",
         "share one cache"),
     Bug("kv_cache", "pretended: the cache is filled and never trusted", "engine.py",
         "request.stored = chunk.end - len(guesses)", "request.stored = 0",

@@ -50,14 +50,14 @@ class Batch:
         self.wanted = torch.tensor(wanted, dtype=torch.long)
         self.few = torch.tensor(few, dtype=torch.long).reshape(-1, 3)
 
-    def attend(self, query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        """query: [tokens, heads, head_size]; keys, values: [kv_heads, slots, head_size]"""
+    def attend(self, query: Tensor, memory: Tensor) -> Tensor:
+        """query: [tokens, heads, head_size]; memory: [2 * kv_heads, slots, head_size]"""
         out = torch.empty_like(query)
         if len(self.few):
-            attend_in_place(query, keys, values, self.all_slots, self.few, out)
+            attend_in_place(query, *memory.chunk(2), self.all_slots, self.few, out)
         for rows, slots, mask in self.many:
-            own = (each.index_select(1, slots)[None] for each in (keys, values))
+            keys, values = memory.index_select(1, slots)[None].chunk(2, dim=1)
             by_head = query[None, rows].transpose(1, 2)
-            mixed = scaled_dot_product_attention(by_head, *own, mask, enable_gqa=True)
+            mixed = scaled_dot_product_attention(by_head, keys, values, mask, enable_gqa=True)
             out[rows] = mixed[0].transpose(0, 1)
         return out

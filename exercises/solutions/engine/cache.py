@@ -20,8 +20,8 @@ class Pool:
     def __init__(self, config: Config, pages: int, page_size: int) -> None:
         self.page_size = page_size
         # A slot is the place of one token. Page p is the slots from p * page_size on.
-        shape = (config.layers, config.kv_heads, pages * page_size, config.head_size)
-        self.keys, self.values = torch.empty(shape), torch.empty(shape)
+        heads = 2 * config.kv_heads  # The keys' heads, and then the values'.
+        self.memory = torch.empty(config.layers, heads, pages * page_size, config.head_size)
         self.users = [0] * pages
         self.free = OrderedDict.fromkeys(range(pages))  # In the order in which we would reuse them.
         self.page_of: dict[bytes, int] = {}

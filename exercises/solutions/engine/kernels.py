@@ -5,14 +5,15 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
 
 from .compiling import kernel
 
-PANEL = 16  # Outputs that are worked out side by side, in the lanes of a vector.
+# The outputs that are worked out side by side. Their sums fill two registers.
+PANEL = 32 if binding.get_host_cpu_features().get("avx512bw") else 16
 
 
 @intrinsic(prefer_literal=True)
@@ -78,7 +79,7 @@ def multiply(hidden: np.ndarray, panels: np.ndarray, scales: np.ndarray, out: np
         steps[token] = round_inputs(hidden[token], whole[token])
     for panel in numba.prange(len(panels)):
         sums, first = np.empty((6, PANEL), np.int32), 0
-        while first < tokens:  # The sums of six tokens are as many as AVX2's registers hold.
+        while first < tokens:  # The sums of six tokens are as many as the registers hold.
             count = 6 if tokens - first >= 6 else 3 if tokens - first >= 3 else 1
             if count == 6:
                 panel_sums(whole[first:], panels[panel], sums, 6)

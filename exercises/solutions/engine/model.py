@@ -21,45 +21,44 @@ def as_matrix(weight: Tensor, quantize: bool) -> Matrix:
 
 
 def rms_norm(hidden: Tensor, weight: Tensor, epsilon: float) -> Tensor:
-    return hidden * (hidden.square().mean(dim=-1, keepdim=True) + epsilon).rsqrt() * weight
-
-
-def rope(vectors: Tensor, turns: Tensor) -> Tensor:
-    """vectors: [tokens, heads, head_size]; turns: cos and sin, [2, tokens, head_size / 2]"""
-    (x, y), (cos, sin) = vectors.chunk(2, dim=-1), turns[:, :, None]
-    return torch.cat([x * cos - y * sin, x * sin + y * cos], dim=-1)
+    return torch.rms_norm(hidden, weight.shape, weight, epsilon)
 
 
 class Block:
     def __init__(self, config: Config, take: Callable[[str], Tensor], quantize: bool) -> None:
-        def matrix(*names: str) -> Matrix:
+        def paired(name: str) -> Tensor:
+            """RoPE pairs a head's two halves. Side by side, each pair is one complex number."""
+            halves = take(name).unflatten(0, (-1, 2, config.head_size // 2))
+            return halves.transpose(1, 2).flatten(0, 2)
+
+        def matrix(*parts: Tensor) -> Matrix:
             """Matrices that have the same input are joined, so that one product does for all."""
-            return as_matrix(torch.cat([take(f"{name}_proj") for name in names]), quantize)
+            return as_matrix(torch.cat(parts), quantize)
 
         self.config = config
         self.first_norm = take("input_layernorm")
-        self.query_key_value = matrix("self_attn.q", "self_attn.k", "self_attn.v")
-        self.attention_out = matrix("self_attn.o")
+        query, key = paired("self_attn.q_proj"), paired("self_attn.k_proj")
+        self.query_key_value = matrix(query, key, take("self_attn.v_proj"))
+        self.attention_out = matrix(take("self_attn.o_proj"))
         self.second_norm = take("post_attention_layernorm")
-        self.gate_and_up = matrix("mlp.gate", "mlp.up")
-        self.down = matrix("mlp.down")
+        self.gate_and_up = matrix(take("mlp.gate_proj"), take("mlp.up_proj"))
+        self.down = matrix(take("mlp.down_proj"))
         if config.family == "qwen3":
-            self.query_norm, self.key_norm = take("self_attn.q_norm"), take("self_attn.k_norm")
+            self.query_norm, self.key_norm = paired("self_attn.q_norm"), paired("self_attn.k_norm")
 
-    def __call__(
-        self, hidden: Tensor, batch: Batch, turns: Tensor, keys: Tensor, values: Tensor
-    ) -> Tensor:
-        """hidden: [tokens, width]; keys, values: this layer's part of the pool."""
+    def __call__(self, hidden: Tensor, batch: Batch, turns: Tensor, memory: Tensor) -> Tensor:
+        """hidden: [tokens, width]; turns: [tokens, 1, pairs]; memory: this layer's, of the pool."""
         config, epsilon = self.config, self.config.epsilon
         heads = self.query_key_value(rms_norm(hidden, self.first_norm, epsilon))
-        heads = heads.view(len(hidden), -1, config.head_size)
-        query, key, value = heads.split([config.heads, config.kv_heads, config.kv_heads], dim=1)
+        heads = heads.view(len(hidden), -1, config.head_size)  # Queries, keys and then values.
+        first_key, first_value = config.heads, config.heads + config.kv_heads
         if config.family == "qwen3":
-            query = rms_norm(query, self.query_norm, epsilon)
-            key = rms_norm(key, self.key_norm, epsilon)
-        keys.index_copy_(1, batch.new_slots, rope(key, turns).transpose(0, 1))
-        values.index_copy_(1, batch.new_slots, value.transpose(0, 1))
-        mixed = batch.attend(rope(query, turns), keys, values)
+            query, key = heads[:, :first_key], heads[:, first_key:first_value]
+            query[:] = rms_norm(query, self.query_norm, epsilon)
+            key[:] = rms_norm(key, self.key_norm, epsilon)
+        heads.view(torch.complex64)[:, :first_value].mul_(turns)  # RoPE
+        memory.index_copy_(1, batch.new_slots, heads[:, first_key:].transpose(0, 1))
+        mixed = batch.attend(heads[:, :first_key].contiguous(), memory)
         hidden = hidden + self.attention_out(mixed.flatten(1))
 
         gate, up = self.gate_and_up(rms_norm(hidden, self.second_norm, epsilon)).chunk(2, dim=1)
@@ -87,11 +86,11 @@ class Model:
     def forward(self, chunks: list[Chunk], pool: Pool) -> Tensor:
         """Store the chunks' keys and values. Returns the logits that they want, [rows, vocab]."""
         batch = Batch(chunks)
-        angles = batch.positions[:, None] * self.frequencies  # [tokens, head_size / 2]
-        turns = torch.stack([angles.cos(), angles.sin()])
+        angles = batch.positions[:, None, None] * self.frequencies  # [tokens, 1, pairs]
+        turns = torch.complex(angles.cos(), angles.sin())  # To multiply by one is to turn.
         hidden = self.embedding[batch.token_ids].float()
-        for block, keys, values in zip(self.blocks, pool.keys, pool.values, strict=True):
-            hidden = block(hidden, batch, turns, keys, values)
+        for block, memory in zip(self.blocks, pool.memory, strict=True):
+            hidden = block(hidden, batch, turns, memory)
         return self.output(rms_norm(hidden[batch.wanted], self.final_norm, self.config.epsilon))
 
     def logits(self, token_ids: list[int]) -> Tensor:
