@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 
 from .attention import attend_in_place
 
@@ -56,8 +55,11 @@ class Batch:
         if len(self.few):
             attend_in_place(query, *memory.chunk(2), self.all_slots, self.few, out)
         for rows, slots, mask in self.many:
-            keys, values = memory.index_select(1, slots)[None].chunk(2, dim=1)
-            by_head = query[None, rows].transpose(1, 2)
-            mixed = scaled_dot_product_attention(by_head, keys, values, mask, enable_gqa=True)
-            out[rows] = mixed[0].transpose(0, 1)
+            keys, values = memory.index_select(1, slots).chunk(2)
+            # The heads that share keys go through one product, as if they were more queries.
+            heads, size = query.shape[1:]
+            grouped = query[rows].transpose(0, 1).reshape(len(keys), -1, size) * size**-0.5
+            scores = grouped @ keys.mT  # [kv_heads, group * tokens, keys]
+            scores.view(heads, *mask.shape).add_(mask)
+            out[rows] = (scores.softmax(dim=-1) @ values).view(heads, -1, size).transpose(0, 1)
         return out
