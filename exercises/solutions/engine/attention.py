@@ -7,9 +7,9 @@ from .compiling import kernel
 
 
 @numba.njit(fastmath=True)
-def exp(x: float) -> float:
+def exp(x: np.float32) -> np.float32:
     """For x up to 0. It is exp(x / 64) ** 64 by a short series, as np.exp is not vectorized."""
-    t = max(x, np.float32(-32)) / np.float32(64)
+    t = (x if x > np.float32(-32) else np.float32(-32)) / np.float32(64)
     series = np.float32(1 / 2) + t * (np.float32(1 / 6) + t * np.float32(1 / 24))
     return (np.float32(1) + t + t * t * series) ** 64
 

@@ -57,7 +57,7 @@ def panel_sums(_: Any, whole: Any, panel: Any, sums: Any, count: Any) -> Any:
 
 
 @numba.njit(fastmath=True, error_model="numpy")
-def round_inputs(inputs: np.ndarray, whole: np.ndarray) -> float:
+def round_inputs(inputs: np.ndarray, whole: np.ndarray) -> np.float32:
     """Fill `whole`, and return what 1 stands for. It has 16 bits, as a few inputs are huge."""
     top = np.float32(min(2**15 - 1, (2**31 - 1) // (127 * len(inputs))))  # So no sum overflows.
     # Without their signs, floats are in the same order as their bits, which are quicker to compare.
