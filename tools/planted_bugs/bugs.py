@@ -157,7 +157,7 @@ BUGS = [
         "counted against the pool again"),
     Bug("pages", "pretended: each request keeps a copy of its pages", "engine.py",
         "        self.running.append(",
-        "        request.keys = self.pool.keys[:, :, request.slots]\n"
+        "        request.keys = self.pool.memory[:, :, request.slots]\n"
         "        request.values = self.pool.values[:, :, request.slots]\n"
         "        self.running.append(",
         "keeps a copy"),
