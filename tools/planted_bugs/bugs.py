@@ -158,7 +158,6 @@ BUGS = [
     Bug("pages", "pretended: each request keeps a copy of its pages", "engine.py",
         "        self.running.append(",
         "        request.keys = self.pool.memory[:, :, request.slots]\n"
-        "        request.values = self.pool.values[:, :, request.slots]\n"
         "        self.running.append(",
         "keeps a copy"),
     Bug("pages", "a reused page keeps its name", "cache.py",

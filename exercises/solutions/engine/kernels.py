@@ -5,15 +5,15 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from llvmlite import binding, ir
-from numba.core import cgutils
+from llvmlite import ir
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 from torch import Tensor
 
 from .compiling import kernel
 
 # The outputs that are worked out side by side. Their sums fill two registers.
-PANEL = 32 if binding.get_host_cpu_features().get("avx512bw") else 16
+PANEL = 32 if "+avx512bw" in codegen.get_host_cpu_features() else 16
 
 
 @intrinsic(prefer_literal=True)
