@@ -161,16 +161,14 @@ def test_the_workflow_publishes_tested_notebooks_where_the_buttons_point():
     assert any(f"refs/heads/{publish.BRANCH}\n" in step.get("run", "") for step in job["steps"])
 
 
-def test_colab_has_every_dependency_but_one_in_a_version_that_we_admit():
+def test_colab_has_every_dependency_but_two_in_a_version_that_we_admit():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     pins = {canonicalize_name(name): version for name, version in rehearse.pins().items()}
     needs = {canonicalize_name(r.name): r for r in map(Requirement, project["dependencies"])}
-    assert needs.keys() - pins.keys() == {"genai-prices"}  # The set-up cell adds it.
-    del needs["genai-prices"]
-    for requirement in [
-        *needs.values(),
-        *map(Requirement, importlib.metadata.requires("genai-prices")),
-    ]:
+    added = {"genai-prices", "tokenizers"}  # By the set-up cell, which must replace nothing.
+    assert needs.keys() - pins.keys() == added
+    theirs = [Requirement(each) for name in added for each in importlib.metadata.requires(name)]
+    for requirement in [*needs.values(), *theirs]:
         if (name := canonicalize_name(requirement.name)) in pins and not requirement.marker:
             assert pins[name] in requirement.specifier
 
