@@ -63,9 +63,8 @@ def _start(arguments: argparse.Namespace) -> int:
 
 def _check(arguments: argparse.Namespace) -> int:
     from lib.project.checking import check
-    from lib.project.folders import project_folder
 
-    report = check(project_folder(arguments.folder), arguments.milestone, seed=arguments.seed)
+    report = check(arguments.folder, arguments.milestone, seed=arguments.seed)
     results = [
         {"name": each.name, "passed": each.passed, "feedback": each.feedback}
         for each in report.milestones
@@ -88,10 +87,8 @@ def _grade(arguments: argparse.Namespace) -> int:
 
 
 def _race(arguments: argparse.Namespace) -> int:
-    from lib.project.folders import project_folder
     from lib.project.racing import race
 
-    folders = map(project_folder, arguments.folders or [None])
-    result = race(*folders, sandbox=False if arguments.no_sandbox else None)
+    result = race(*arguments.folders, sandbox=False if arguments.no_sandbox else None)
     print(result)
     return 1 if result.failures else 0
